@@ -50,12 +50,13 @@ pub use api::{
     Summable, WindowedStream, WithDeadLetters,
 };
 pub use basics::{
-    config::{CachedFileEntry, Config, MAX_PARALLELISM},
+    config::{CachedFileEntry, Config, MAX_PARALLELISM, StateBackend},
     data::{Data, Key},
     error::{BoxError, Error, ErrorKind, Result},
     origin::Origin,
     path::local_path,
     place::Place,
+    restart::{ExponentialDelay, FailureRate, FixedDelay, RestartStrategy},
     time::{TimeDomain, Timestamp},
 };
 pub use functions::{

@@ -57,10 +57,7 @@ impl Environment {
     /// An empty job with these settings.
     pub fn with_config(config: Config) -> Self {
         if let ignored @ [_, ..] = config.ignored_keys() {
-            tracing::warn!(
-                "ignoring keys that only a JVM or a Flink cluster has: {}",
-                ignored.join(", ")
-            );
+            tracing::warn!("ignoring keys that only tune Flink or its JVM: {}", ignored.join(", "));
         }
         Self { plan: Rc::new(RefCell::new(Plan::new(config))) }
     }

@@ -9,5 +9,6 @@ pub(crate) mod key_hash;
 pub(crate) mod origin;
 pub(crate) mod path;
 pub(crate) mod place;
+pub(crate) mod restart;
 pub(crate) mod suggest;
 pub(crate) mod time;

@@ -1,12 +1,12 @@
 //! The flags that every job has.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{Config, Environment, Error, ErrorKind, MAX_PARALLELISM, api::Console};
 
-/// `-p`, `-D`, `--config` and `--plan`.
+/// `-p`, `-D`, `--config`, `--plan`, and the flags for keeping and restoring state.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Job", about = None, long_about = None)]
 #[non_exhaustive]
@@ -26,10 +26,26 @@ pub struct JobArgs {
     /// Print the execution plan as JSON, and exit
     #[arg(long)]
     pub plan: bool,
+
+    /// Keep checkpoints in this folder, and resume from the latest one there
+    #[arg(long, value_name = "PATH")]
+    pub state_dir: Option<PathBuf>,
+
+    /// Start from this savepoint
+    #[arg(short = 's', long, value_name = "PATH")]
+    pub from_savepoint: Option<PathBuf>,
+
+    /// Let a restore leave behind state that the job no longer has
+    #[arg(short = 'n', long)]
+    pub allow_non_restored_state: bool,
+
+    /// Say what a restore would keep, start empty and leave behind, and exit
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 impl JobArgs {
-    /// The settings of `--config`, then `-D`, then `-p`.
+    /// The settings of `--config`, then `-D`, then the flags that stand for a key.
     pub fn to_config(&self) -> Result<Config, Error> {
         let mut config =
             self.config.as_ref().map_or_else(|| Ok(Config::new()), Config::from_file)?;
@@ -45,8 +61,23 @@ impl JobArgs {
         if let Some(parallelism) = self.parallelism {
             config.set("parallelism.default", &parallelism.to_string())?;
         }
+        if let Some(path) = &self.state_dir {
+            config.set("execution.checkpointing.dir", as_text("--state-dir", path)?)?;
+        }
+        if let Some(path) = &self.from_savepoint {
+            config.set("execution.state-recovery.path", as_text("--from-savepoint", path)?)?;
+        }
+        if self.allow_non_restored_state {
+            config.set("execution.state-recovery.ignore-unclaimed-state", "true")?;
+        }
         Ok(config)
     }
+}
+
+fn as_text<'a>(flag: &str, path: &'a Path) -> Result<&'a str, Error> {
+    path.to_str().ok_or_else(|| {
+        Error::invalid(format_args!("`{flag} {}` is not in UTF-8; rename it", path.display()))
+    })
 }
 
 impl Environment {
@@ -72,4 +103,26 @@ fn log_to_stderr() -> Result<(), Error> {
     // This fails if the program has a subscriber already, which then gets the logs.
     tracing_subscriber::registry().with(layer).with(filter).try_init().ok();
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        job: JobArgs,
+    }
+
+    #[test]
+    fn the_flags_for_state_win_over_their_keys() {
+        let line = "job --state-dir a -s b -n -D execution.checkpointing.dir=c";
+        let config = Command::parse_from(line.split(' ')).job.to_config().unwrap();
+        assert_eq!(config.state_dir(), Some(Path::new("a")));
+        assert_eq!(config.restore_path(), Some(Path::new("b")));
+        assert!(config.ignores_unclaimed_state());
+    }
 }

@@ -1,39 +1,43 @@
 //! The table of keys, and what setting each one does.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::LazyLock};
 
-use self::Meaning::{Entry, Ignored, Only, Setting, Unsupported};
-use super::{CachedFileEntry, Config, MAX_PARALLELISM, value::Value};
+use self::Meaning::{Entry, Ignored, Misspelt, Only, Setting, Unsupported};
+use super::{CachedFileEntry, Config, MAX_PARALLELISM, state_keys, value::Value};
 use crate::basics::{
     path::local_path,
     suggest::{closest, unknown_name},
 };
 
-enum Meaning {
+pub(super) enum Meaning {
     /// Checks the value and stores it.
     Setting(fn(&mut Config, &Value) -> Result<(), String>),
     /// Does so for one entry of a map, which the rest of the key names.
     Entry(fn(&mut Config, &str, &Value) -> Result<(), String>),
     /// Flink offers a choice, and hurtig always behaves as this value says.
     Only(&'static str),
-    /// Tunes a JVM or a Flink cluster, and changes no result.
+    /// Tunes Flink or its JVM, and changes no result.
     Ignored,
     /// Would change results or guarantees.
     Unsupported,
+    /// Is no key, though a later pattern would match it.
+    Misspelt,
 }
 
 /// A setting that stores `$parsed` in a field.
 macro_rules! store {
-    ($field:ident = |$value:ident| $parsed:expr) => {
+    ($($field:ident).+ = |$value:ident| $parsed:expr) => {
         Setting(|config, $value| {
-            config.$field = $parsed;
+            config.$($field).+ = $parsed;
             Ok(())
         })
     };
 }
+pub(super) use store;
 
 /// Patterns, separated by spaces, and their meaning. The first match counts. A pattern that ends
-/// in `*` matches every key that starts with the rest.
+/// in `*` matches every key that starts with the rest, and `a.{b,c}` stands for `a.b a.c`.
+/// A setting's older spellings follow its current one.
 const KEYS: &[(&str, Meaning)] = &[
     ("parallelism.default", store!(parallelism = |v| Some(v.number(1..=MAX_PARALLELISM)?))),
     ("pipeline.name", store!(job_name = |v| Some(v.text()?.to_owned()))),
@@ -48,13 +52,11 @@ const KEYS: &[(&str, Meaning)] = &[
     ("fs.output.always-create-directory", store!(always_create_directory = |v| v.boolean()?)),
     ("io.tmp.dirs", store!(temp_dir = |v| Some(first_folder(v)?))),
     ("execution.runtime-mode", Only("streaming")),
-    ("state.backend.type state.backend", Only("hashmap")),
     ("high-availability.type high-availability", Only("none")),
     (
-        "execution.checkpointing.* execution.state-recovery.* execution.savepoint.* state.* \
-         restart-strategy restart-strategy.* high-availability.* queryable-state.* \
+        "high-availability.* queryable-state.* \
          execution.job-listeners execution.job-status-changed-listeners fs.default-scheme \
-         pipeline.auto-generate-uids pipeline.auto-watermark-interval pipeline.max-parallelism \
+         pipeline.auto-generate-uids pipeline.auto-watermark-interval \
          pipeline.jobvertex-parallelism-overrides pipeline.sources.* pipeline.watermark-alignment.* \
          pipeline.time-characteristic rest.port rest.bind-port security.* sink.* table.* \
          s3.* gs.* fs.s3a.* fs.azure.* fs.oss.* fs.hdfs.*",
@@ -89,8 +91,33 @@ const KEYS: &[(&str, Meaning)] = &[
     ),
 ];
 
+fn rows() -> impl Iterator<Item = &'static (&'static str, Meaning)> {
+    state_keys::KEYS.iter().chain(KEYS)
+}
+
 fn patterns() -> impl Iterator<Item = (&'static str, &'static Meaning)> {
-    KEYS.iter().flat_map(|(row, meaning)| row.split(' ').map(move |pattern| (pattern, meaning)))
+    static PATTERNS: LazyLock<Vec<(String, &Meaning)>> = LazyLock::new(|| {
+        let of_row = |(row, meaning): &'static (&str, Meaning)| {
+            row.split(' ').flat_map(expand).map(move |pattern| (pattern, meaning))
+        };
+        rows().flat_map(of_row).collect()
+    });
+    PATTERNS.iter().map(|(pattern, meaning)| (pattern.as_str(), *meaning))
+}
+
+/// Every way to choose among the names in a pattern's braces.
+fn expand(pattern: &str) -> Vec<String> {
+    match pattern.splitn(3, ['{', '}']).collect::<Vec<_>>()[..] {
+        [start, names, end] => {
+            names.split(',').flat_map(|name| expand(&format!("{start}{name}{end}"))).collect()
+        }
+        _ => vec![pattern.to_owned()],
+    }
+}
+
+/// Whether `key` comes first in its row.
+pub(super) fn is_current_spelling(key: &str) -> bool {
+    rows().any(|(row, _)| row.split(' ').next() == Some(key))
 }
 
 /// The meaning of a key, and the part of it that `*` matched.
@@ -116,6 +143,7 @@ pub(super) fn apply(config: &mut Config, key: &str, value: &Value) -> Result<(),
             text if text.eq_ignore_ascii_case(only) => Ok(()),
             text => Err(format!("hurtig does not support `{text}`, only `{only}`")),
         }),
+        Misspelt => return Err(unknown(key)),
         Ignored | Unsupported if matches!(value, Value::Null(_)) => Ok(()),
         Ignored => {
             if let Err(at) = config.ignored_keys.binary_search_by(|other| other.as_str().cmp(key)) {
@@ -137,7 +165,9 @@ fn unknown(key: &str) -> String {
         }
         None => (!pattern.ends_with('*')).then(|| pattern.to_owned()),
     };
-    let candidates: Vec<_> = patterns().filter_map(|(pattern, _)| fill(pattern)).collect();
+    let is_key = |filled: &String| !matches!(look_up(filled), Some((Misspelt, _)));
+    let candidates: Vec<_> =
+        patterns().filter_map(|(pattern, _)| fill(pattern)).filter(is_key).collect();
     let candidates = || candidates.iter().map(String::as_str);
     let has_part = |known: &&str| known.split('.').any(|part| part == key);
     match closest(key, candidates()).or_else(|| candidates().find(has_part)) {
@@ -180,7 +210,7 @@ fn cached_files(value: &Value) -> Result<Vec<CachedFileEntry>, String> {
 }
 
 /// Folders are separated by commas, or as in `PATH`, which would cut an address at its colon.
-fn first_folder(value: &Value) -> Result<PathBuf, String> {
+pub(super) fn first_folder(value: &Value) -> Result<PathBuf, String> {
     let folders = value.list()?;
     let first = folders.first().ok_or("the path is empty")?.text()?;
     let first = first.split(',').next().unwrap_or_default().trim();

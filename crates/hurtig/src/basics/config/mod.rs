@@ -1,11 +1,14 @@
 //! A job's settings, under Flink's keys.
 //!
-//! A value is checked when it is set, so reading one cannot fail. The table in `keys` says what
-//! each key means.
+//! A value is checked when it is set, so reading one cannot fail. The tables in `keys` and
+//! `state_keys` say what each key means.
 
 mod keys;
+mod state;
+mod state_keys;
 #[cfg(test)]
 mod tests;
+mod units;
 mod value;
 mod yaml;
 
@@ -17,7 +20,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use self::value::Value;
+pub use self::state::StateBackend;
+use self::{
+    state::{RestartSettings, StateSettings},
+    value::Value,
+};
 use super::{error::Error, path::local_path};
 
 /// The most workers that one process can run.
@@ -27,7 +34,7 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// A job's settings, under Flink's keys. Each getter names its key.
 ///
-/// No key is dropped in silence. One that only tunes a JVM or a Flink cluster is listed by
+/// No key is dropped in silence. One that only tunes Flink or its JVM is listed by
 /// [`ignored_keys`](Self::ignored_keys). One that asks for behaviour that hurtig lacks is an
 /// error, and so is an unknown one.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +47,8 @@ pub struct Config {
     overwrite_files: bool,
     always_create_directory: bool,
     temp_dir: Option<PathBuf>,
+    state: StateSettings,
+    restart: RestartSettings,
     ignored_keys: Vec<String>,
 }
 
@@ -103,6 +112,9 @@ impl Config {
             Value::Null(_) => BTreeMap::new(),
             _ => return Err("expected lines of `key: value`, with a space after the colon".into()),
         };
+        // As in Flink, a key wins over its older spellings, so those go first.
+        let mut settings = Vec::from_iter(settings);
+        settings.sort_by_cached_key(|(key, _)| keys::is_current_spelling(key));
         let mut config = Self::new();
         settings.iter().try_for_each(|(key, value)| keys::apply(&mut config, key, value))?;
         Ok(config)
@@ -163,7 +175,7 @@ impl Config {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 
-    /// The keys that were set but mean nothing without a JVM or a Flink cluster, sorted.
+    /// The keys that were set but only tune Flink or its JVM, sorted.
     pub fn ignored_keys(&self) -> &[String] {
         &self.ignored_keys
     }

@@ -1,7 +1,9 @@
 //! Settings as users write them, in files and on the command line.
 
+use std::time::Duration;
+
 use super::*;
-use crate::basics::error::ErrorKind;
+use crate::basics::{error::ErrorKind, restart::*};
 
 const FILES: &str = "pipeline.cached-files";
 const PARAMETERS: &str = "pipeline.global-job-parameters";
@@ -122,6 +124,118 @@ fn the_first_temporary_folder_is_used() {
 }
 
 #[test]
+fn state_has_flinks_defaults() {
+    let config = with("io.tmp.dirs", "scratch");
+    assert_eq!([config.state_dir(), config.savepoint_dir(), config.restore_path()], [None; 3]);
+    assert_eq!((config.checkpoint_interval(), config.restart_strategy()), (None, None));
+    assert_eq!(config.checkpoint_min_pause(), Duration::ZERO);
+    assert_eq!(config.checkpoint_timeout(), Duration::from_secs(600));
+    assert_eq!((config.retained_checkpoints(), config.tolerable_failed_checkpoints()), (1, 0));
+    assert_eq!(
+        (config.state_backend(), config.managed_memory()),
+        (StateBackend::Memory, 512 << 20)
+    );
+    assert_eq!(config.local_state_dir(), Path::new("scratch"));
+    assert!(!config.ignores_unclaimed_state());
+}
+
+#[test]
+fn state_settings_are_read() {
+    let config = load(
+        "
+execution.checkpointing:
+  dir: checkpoints
+  savepoint-dir: savepoints
+  interval: 20ms
+  min-pause: 2 s
+  timeout: 1min
+  num-retained: 3
+  tolerable-failed-checkpoints: 4
+  mode: at_least_once
+execution.state-recovery: {path: saved, ignore-unclaimed-state: true, claim-mode: NO_CLAIM}
+state.backend: {type: RocksDB, rocksdb.localdir: 'a,b'}
+taskmanager.memory.managed.size: 16kb
+",
+    );
+    assert_eq!(
+        [config.state_dir(), config.savepoint_dir(), config.restore_path()],
+        ["checkpoints", "savepoints", "saved"].map(|path| Some(Path::new(path)))
+    );
+    assert_eq!(config.checkpoint_interval(), Some(Duration::from_millis(20)));
+    assert_eq!(config.checkpoint_min_pause(), Duration::from_secs(2));
+    assert_eq!(config.checkpoint_timeout(), Duration::from_secs(60));
+    assert_eq!((config.retained_checkpoints(), config.tolerable_failed_checkpoints()), (3, 4));
+    assert_eq!((config.state_backend(), config.managed_memory()), (StateBackend::Disk, 16 << 10));
+    assert_eq!(config.local_state_dir(), Path::new("a"));
+    assert!(config.ignores_unclaimed_state() && config.ignored_keys().is_empty());
+}
+
+#[test]
+fn in_a_file_a_key_wins_over_its_older_spelling() {
+    assert_eq!(load("state.checkpoints.dir: old").state_dir(), Some(Path::new("old")));
+    let both = load("execution.checkpointing.dir: new\nstate.checkpoints.dir: old");
+    assert_eq!(both.state_dir(), Some(Path::new("new")));
+}
+
+#[test]
+fn the_tuning_of_flinks_state_is_listed_as_ignored() {
+    for key in [
+        "execution.checkpointing.incremental",
+        "execution.checkpointing.unaligned.enabled",
+        "pipeline.max-parallelism",
+        "state.backend.changelog.enabled",
+        "state.backend.forst.writebuffer.size",
+        "state.backend.rocksdb.metrics.estimate-num-keys",
+        "taskmanager.memory.managed.fraction",
+    ] {
+        assert_eq!(with(key, "1").ignored_keys(), [key]);
+    }
+}
+
+#[test]
+fn the_restart_type_picks_among_the_strategies_keys() {
+    let mut config = load(
+        "
+restart-strategy:
+  fixed-delay: {attempts: 2, delay: 3s}
+  failure-rate: {max-failures-per-interval: 4, failure-rate-interval: 5s, delay: 6s}
+  exponential-delay:
+    initial-backoff: 7s
+    max-backoff: 8s
+    backoff-multiplier: 9
+    jitter-factor: 0.5
+    reset-backoff-threshold: 10s
+    attempts-before-reset-backoff: 11
+",
+    );
+    let seconds = Duration::from_secs;
+    let fixed = FixedDelay { attempts: 2, delay: seconds(3) };
+    let rate = FailureRate {
+        max_failures_per_interval: 4,
+        failure_rate_interval: seconds(5),
+        delay: seconds(6),
+    };
+    let exponential = RestartStrategy::ExponentialDelay(ExponentialDelay {
+        initial_backoff: seconds(7),
+        max_backoff: seconds(8),
+        backoff_multiplier: 9.0,
+        jitter_factor: 0.5,
+        reset_backoff_threshold: seconds(10),
+        attempts_before_reset_backoff: 11,
+    });
+    assert_eq!((config.restart_strategy(), config.default_restart_strategy()), (None, exponential));
+    for (name, expected) in [
+        ("off", RestartStrategy::None),
+        ("fixed-delay", RestartStrategy::FixedDelay(fixed)),
+        ("FailureRate", RestartStrategy::FailureRate(rate)),
+        ("exponential-delay", exponential),
+    ] {
+        config.set("restart-strategy.type", name).unwrap();
+        assert_eq!(config.restart_strategy(), Some(expected));
+    }
+}
+
+#[test]
 fn wrong_settings_are_explained() {
     for (key, value, expected) in [
         ("parallelism.default", "0", "a whole number from 1 to 256, not `0`"),
@@ -132,9 +246,23 @@ fn wrong_settings_are_explained() {
         ("pipeline.global-job-parameter.a", "1", "mean `pipeline.global-job-parameters.a`?"),
         ("threshold", "2", "own settings go under `pipeline.global-job-parameters`"),
         ("execution.runtime-mode", "batch", "does not support `batch`, only `streaming`"),
-        ("state.backend.type", "rocksdb", "does not support `rocksdb`"),
-        ("execution.checkpointing.interval", "1 s", "hurtig does not support this key"),
-        ("restart-strategy.type", "fixed-delay", "hurtig does not support this key"),
+        ("state.backend.type", "heap", "expected `memory` or `disk`, not `heap`"),
+        ("state.backend.rocksdb.thred.num", "1", "mean `state.backend.rocksdb.thread.num`?"),
+        ("state.backend.forst.primary-dir", "/a", "hurtig does not support this key"),
+        ("state.checkpoint.dir", "/a", "did you mean `state.checkpoints.dir`?"),
+        ("execution.checkpointing.intervall", "1s", "mean `execution.checkpointing.interval`?"),
+        ("execution.checkpointing.interval", "0 s", "a time above zero"),
+        ("execution.checkpointing.interval", "0.5s", "a whole number and `ms`"),
+        ("execution.checkpointing.dir", "", "the path is empty"),
+        ("execution.checkpointing.dir", "hdfs:///a", "the scheme `hdfs` is not supported"),
+        ("execution.checkpointing.num-retained", "0", "a whole number from 1"),
+        ("execution.checkpointing.mode", "once", "`EXACTLY_ONCE` or `AT_LEAST_ONCE`"),
+        ("execution.state-recovery.claim-mode", "CLAIM", "only `NO_CLAIM`"),
+        ("taskmanager.memory.managed.size", "64", "64 bytes is too little"),
+        ("taskmanager.memory.managed.sise", "1g", "mean `taskmanager.memory.managed.size`?"),
+        ("restart-strategy.type", "fixed", "`none` or `fixed-delay` or"),
+        ("restart-strategy.exponential-delay.backoff-multiplier", "1", "a number above 1"),
+        ("restart-strategy.exponential-delay.jitter-factor", "NaN", "a number from 0 to 1"),
         ("rest.port", "8081", "hurtig does not support this key"),
         ("io.tmp.dirs", "", "the path is empty"),
         (FILES, "name:a", "entry 1 has no `path`"),

@@ -3,9 +3,10 @@
 //! Scalars stay text until then, so that `007` can be a number for one key and a name for another.
 //! Text can also stand for a list or a map, in YAML or in Flink's older `a;b` and `a:1,b:2` forms.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
 
-use super::yaml;
+use super::{units, yaml};
+use crate::basics::path::local_path;
 
 /// Nesting repeats the start of a key for each key below, so a long one could fill the memory.
 const MAX_KEY_BYTES: usize = 500;
@@ -48,6 +49,44 @@ impl Value {
                 range.start(),
                 range.end()
             )
+        })
+    }
+
+    /// A finite number that `suits`, which `range` puts in words.
+    pub(super) fn decimal(&self, range: &str, suits: fn(f64) -> bool) -> Result<f64, String> {
+        let text = self.text()?.trim();
+        let number = text.parse().ok().filter(|&number: &f64| number.is_finite() && suits(number));
+        number.ok_or_else(|| format!("expected a number {range}, not `{text}`"))
+    }
+
+    pub(super) fn duration(&self) -> Result<Duration, String> {
+        units::duration(self.text()?.trim())
+    }
+
+    pub(super) fn positive_duration(&self) -> Result<Duration, String> {
+        match self.duration()? {
+            Duration::ZERO => Err("expected a time above zero, such as `1s`".into()),
+            span => Ok(span),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> Result<u64, String> {
+        units::bytes(self.text()?.trim())
+    }
+
+    pub(super) fn path(&self) -> Result<PathBuf, String> {
+        local_path(self.text()?).map_err(|error| error.to_string())
+    }
+
+    /// The choice that is named, in any letter case. Each has names separated by spaces, of which
+    /// an error lists the first.
+    pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, String> {
+        let text = self.text()?.trim();
+        let is_named = |names: &str| names.split(' ').any(|name| name.eq_ignore_ascii_case(text));
+        let found = choices.iter().find(|(names, _)| is_named(names));
+        found.map(|&(_, choice)| choice).ok_or_else(|| {
+            let names = choices.iter().filter_map(|(names, _)| names.split(' ').next());
+            format!("expected `{}`, not `{text}`", Vec::from_iter(names).join("` or `"))
         })
     }
 
