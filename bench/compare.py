@@ -69,7 +69,7 @@ def measure(case: Case, program: str, command: list[str]) -> Run | None:
         fields = {key: result[key] for key in ("records", "outputs", "checksum", "seconds")}
     except (ValueError, KeyError, TypeError) as error:
         raise Failure(f"no result line: {shlex.join(command)}\n{done.stdout[-2000:]}") from error
-    return Run(case.name, program, **fields, **usage)
+    return Run(case.name, program, **fields, **usage, checkpoints=result.get("checkpoints"))
 
 
 def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[str]]:

@@ -17,11 +17,15 @@ class Run:
     process_seconds: float
     cpu_seconds: float
     peak_rss_bytes: int
+    checkpoints: int | None
 
 
 def table(cases: list[Case], runs: list[Run], subject: str) -> str:
     """Medians for each case and program. A ratio above 1 means that the subject is faster."""
     header = ["case", "program", "M records/s", "seconds", "process s", "CPU s", "peak RSS MiB"]
+    counted = any(run.checkpoints is not None for run in runs)
+    if counted:
+        header.append("checkpoints")
     if any(run.program == subject for run in runs):
         header.append(f"{subject} / program")
     rows = [header, ["---", "---"] + ["---:"] * (len(header) - 2)]
@@ -29,7 +33,8 @@ def table(cases: list[Case], runs: list[Run], subject: str) -> str:
         speeds = ratios(case, runs, subject)
         for program, own in by_program(case, runs).items():
             ratio = f"{speeds[program]:.2f}" if program in speeds else "-"
-            rows.append([case.name, program, *figures(case, own), ratio][: len(header)])
+            count = [fewest_checkpoints(own)] if counted else []
+            rows.append([case.name, program, *figures(case, own), *count, ratio][: len(header)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -63,6 +68,10 @@ def figures(case: Case, runs: list[Run]) -> list[str]:
         f"{median(run.cpu_seconds for run in runs):.2f}",
         f"{median(run.peak_rss_bytes for run in runs) / 2**20:.1f}",
     ]
+
+
+def fewest_checkpoints(runs: list[Run]) -> str:
+    return str(min((run.checkpoints for run in runs if run.checkpoints is not None), default="-"))
 
 
 def ratios(case: Case, runs: list[Run], subject: str) -> dict[str, float]:

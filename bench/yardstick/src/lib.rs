@@ -4,5 +4,6 @@ pub mod args;
 pub mod generator;
 pub mod lines;
 pub mod parse;
+pub mod profile;
 pub mod spec;
 pub mod tally;
