@@ -4,7 +4,8 @@ use hurtig::{Data, prelude::*};
 use yardstick::{
     args::Args,
     generator::{Event, indices},
-    spec::{JUMP, STARTUP_ELEMENTS},
+    profile::Profile,
+    spec::{JUMP, PROFILE_KEYS, STARTUP_ELEMENTS},
     tally::Row,
 };
 
@@ -27,6 +28,15 @@ pub(crate) fn temp_jump(env: &Environment, args: &Args, keys: u64) -> Stream<Row
         .flat_map_with_state("jump", |last: &mut Option<i64>, Event { key, value }| {
             let before = last.replace(value)?;
             ((value - before).abs() > JUMP).then_some([key as i64, before, value, 0])
+        })
+}
+
+pub(crate) fn profiles(env: &Environment, args: &Args) -> Stream<Row> {
+    let generator = args.generator;
+    source(env, args.records, move |i| generator.event(i, PROFILE_KEYS))
+        .key_by(|event| event.key)
+        .map_with_state("profiles", |profile: &mut Option<Profile>, event| {
+            profile.get_or_insert_default().update(event)
         })
 }
 

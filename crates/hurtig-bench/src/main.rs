@@ -7,9 +7,9 @@ mod timed;
 
 use std::{env, time::Instant};
 
-use hurtig::prelude::*;
+use hurtig::{Config, prelude::*};
 use yardstick::{
-    args::{Args, misuse, unsupported},
+    args::{Args, misuse},
     spec::{FEW_KEYS, SLIDE, WIDE_KEYS, WINDOW},
 };
 
@@ -18,14 +18,21 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result {
     let args = &Args::parse(env::args().skip(1));
-    if args.disk || args.checkpoint_ms > 0 {
-        unsupported("state on disk and checkpoints");
+    let (mut config, state_dir) = (Config::new(), tempfile::tempdir()?);
+    if args.disk {
+        config.set("state.backend.type", "disk")?;
+        config.set("taskmanager.memory.managed.size", &format!("{}mb", args.memory_mb))?;
     }
-    let env = Environment::new();
+    if args.checkpoint_ms > 0 {
+        config.set("execution.checkpointing.dir", &state_dir.path().to_string_lossy())?;
+        config.set("execution.checkpointing.interval", &format!("{}ms", args.checkpoint_ms))?;
+    }
+    let env = Environment::with_config(config);
     env.set_parallelism(args.parallelism as usize);
     let rows = match args.workload.as_str() {
         "temp-jump" => generated::temp_jump(&env, args, FEW_KEYS),
         "temp-jump-wide" => generated::temp_jump(&env, args, WIDE_KEYS),
+        "profiles" => generated::profiles(&env, args),
         "keyed-sum" => text::keyed_sum(&env, args),
         "rewards" => text::rewards(&env, args),
         "filter-count" => text::filter_count(&env, args),
@@ -42,6 +49,10 @@ fn main() -> Result {
     let start = Instant::now();
     let result = env.execute(&args.workload)?;
     let elapsed = start.elapsed();
-    tally::read(&result, total)?.print(args, elapsed);
+    tally::read(&result, total)?.print_with_checkpoints(
+        args,
+        elapsed,
+        (args.checkpoint_ms > 0).then(|| result.checkpoints()),
+    );
     Ok(())
 }

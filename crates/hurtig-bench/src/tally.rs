@@ -23,9 +23,10 @@ impl SinkFunction<Row> for TallySink {
         Ok(())
     }
 
-    fn finish(&mut self, ctx: &mut Context) -> Result {
-        ctx.accumulators.add(self.total.outputs, self.tally.outputs.cast_signed());
-        ctx.accumulators.add(self.total.checksum, self.tally.checksum.cast_signed());
+    fn flush(&mut self, ctx: &mut Context) -> Result {
+        let Tally { outputs, checksum } = std::mem::take(&mut self.tally);
+        ctx.accumulators.add(self.total.outputs, outputs.cast_signed());
+        ctx.accumulators.add(self.total.checksum, checksum.cast_signed());
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
 //! A case, and how its steps are played in lockstep.
 
-use hurtig::{Result, Timestamp};
+use hurtig::{Config, Result, Timestamp};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
+    Args, Backend,
     event::Event,
     jobs::{Action, Job, parse_actions},
     wiring::{Output, Run, Wiring},
@@ -52,14 +53,28 @@ pub(crate) struct Outcome {
 }
 
 impl Case {
-    pub(crate) fn run(self, parallelism: usize) -> Result<Outcome> {
-        let mut wiring = Wiring::new(if self.parallelism_one { 1 } else { parallelism });
+    pub(crate) fn run(self, args: &Args) -> Result<Outcome> {
+        let first = args.parallelism.get();
+        // Each differs from the one before it.
+        let mut parallelisms = [first, first + 2, first + 1]
+            .map(|parallelism| if self.parallelism_one { 1 } else { parallelism })
+            .into_iter()
+            .cycle();
+        let mut config = Config::new();
+        if args.backend == Backend::Disk {
+            config.set("state.backend.type", "disk")?;
+            config.set("taskmanager.memory.managed.size", "1kb")?;
+        }
+        let mut wiring = Wiring::new(config, parallelisms.next().unwrap_or(1));
         self.job.build(&mut wiring);
         let mut run = wiring.start()?;
         let mut outputs = Vec::new();
         for step in self.steps {
             step.push(&run)?;
             outputs.push(run.settled_outputs()?);
+            if let Some(parallelism) = parallelisms.next().filter(|_| args.restore_each_step) {
+                run.rescale(parallelism)?;
+            }
         }
         let accumulators = run.finish()?;
         outputs.push(run.settled_outputs()?);

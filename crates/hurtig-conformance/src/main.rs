@@ -27,7 +27,7 @@ struct Args {
     /// Where state and timers live
     #[arg(long, value_enum, default_value_t = Backend::Memory)]
     backend: Backend,
-    /// Not supported: restore from a checkpoint between every two steps
+    /// Between every two steps, restore from a checkpoint at another parallelism
     #[arg(long)]
     restore_each_step: bool,
 }
@@ -36,7 +36,7 @@ struct Args {
 enum Backend {
     /// In memory
     Memory,
-    /// Not supported
+    /// On disk, with so little memory that most of it is evicted after each step
     Disk,
 }
 
@@ -51,16 +51,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result {
-    if args.backend == Backend::Disk {
-        return Err("`--backend disk` is not supported: hurtig keeps state in memory only".into());
-    }
-    if args.restore_each_step {
-        return Err("`--restore-each-step` is not supported: hurtig has no checkpoints".into());
-    }
     for (index, line) in io::stdin().lines().enumerate() {
         let line = line?;
         if !line.trim().is_empty() {
-            let result = answer(&line, args.parallelism.get())
+            let result = answer(&line, args)
                 .map_err(|error| format!("line {} is not a case: {error}", index + 1))?;
             writeln!(io::stdout(), "{result}")?;
         }
@@ -69,7 +63,7 @@ fn run(args: &Args) -> Result {
 }
 
 /// Anything that has a name gets a result, so that one bad case does not hide the others.
-fn answer(line: &str, parallelism: usize) -> Result<Value> {
+fn answer(line: &str, args: &Args) -> Result<Value> {
     #[derive(Deserialize)]
     struct Named {
         name: String,
@@ -77,7 +71,7 @@ fn answer(line: &str, parallelism: usize) -> Result<Value> {
 
     let Named { name } = serde_json::from_str(line)?;
     let case = serde_json::from_str::<Case>(line).map_err(Into::into);
-    Ok(match case.and_then(|case| case.run(parallelism)) {
+    Ok(match case.and_then(|case| case.run(args)) {
         Ok(outcome) => {
             json!({"name": name, "outputs": outcome.outputs, "accumulators": outcome.accumulators})
         }

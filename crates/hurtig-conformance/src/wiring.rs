@@ -1,7 +1,7 @@
 //! A job's inputs, outputs and accumulators, on the test driver.
 
 use hurtig::{
-    Environment, JobResult, Result, Stream, Timestamp,
+    Config, Environment, JobResult, Result, Stream, Timestamp,
     testing::{TestDriver, TestInput, TestJob, TestOutput},
 };
 use serde_json::{Map, Value};
@@ -37,8 +37,8 @@ struct Ends {
 type ReadAccumulator = Box<dyn Fn(&JobResult) -> Value>;
 
 impl Wiring {
-    pub(crate) fn new(parallelism: usize) -> Self {
-        let driver = TestDriver::new();
+    pub(crate) fn new(config: Config, parallelism: usize) -> Self {
+        let driver = TestDriver::with_config(config);
         driver.env().set_parallelism(parallelism);
         Self { driver, outputs: Vec::new(), ends: Ends::default() }
     }
@@ -99,6 +99,15 @@ impl Run {
             outputs.push((name, row.key, timestamp, serde_json::from_str(&row.json)?));
         }
         Ok(outputs)
+    }
+
+    /// What a restore emits is an error, since it must not fire a timer.
+    pub(crate) fn rescale(&mut self, parallelism: usize) -> Result {
+        self.job.rescale(parallelism)?;
+        match &self.settled_outputs()?[..] {
+            [] => Ok(()),
+            stray => Err(format!("a restore emitted {stray:?}").into()),
+        }
     }
 
     /// Finishes the inputs in their order, and returns the accumulators.

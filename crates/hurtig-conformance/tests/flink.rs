@@ -15,17 +15,32 @@ const CASES: usize = 400;
 
 #[test]
 fn all_cases_pass_at_parallelism_1() -> Result {
-    check_all("1")
+    check_all(&["--parallelism", "1"])
 }
 
 #[test]
 fn all_cases_pass_at_parallelism_2() -> Result {
-    check_all("2")
+    check_all(&["--parallelism", "2"])
 }
 
 #[test]
 fn all_cases_pass_at_parallelism_3() -> Result {
-    check_all("3")
+    check_all(&["--parallelism", "3"])
+}
+
+#[test]
+fn all_cases_pass_with_a_restore_after_each_step() -> Result {
+    check_all(&["--restore-each-step"])
+}
+
+#[test]
+fn all_cases_pass_on_disk() -> Result {
+    check_all(&["--backend", "disk", "--parallelism", "2"])
+}
+
+#[test]
+fn all_cases_pass_on_disk_with_a_restore_after_each_step() -> Result {
+    check_all(&["--backend", "disk", "--restore-each-step"])
 }
 
 /// Flink emits only the last record here.
@@ -39,18 +54,6 @@ fn a_record_that_spans_its_whole_session_does_not_empty_it() -> Result {
     let case = json!({"name": "session", "job": job, "steps": steps});
     let results = results_of(run_driver(&[], [&case])?)?;
     assert_eq!(results[0]["outputs"], json!([[], [], [], [["main", "a", 9, 21]]]));
-    Ok(())
-}
-
-#[test]
-fn what_hurtig_lacks_is_refused() -> Result {
-    let case = json!({"name": "empty", "job": {"type": "process"}});
-    for flags in [&["--backend", "disk"][..], &["--restore-each-step"]] {
-        let run = run_driver(flags, [&case])?;
-        assert!(!run.status.success() && run.stdout.is_empty(), "{run:?}");
-        let message = format!("`{}` is not supported", flags.join(" "));
-        assert!(String::from_utf8(run.stderr)?.contains(&message));
-    }
     Ok(())
 }
 
@@ -99,11 +102,11 @@ struct Outcome {
     accumulators: Map<String, Value>,
 }
 
-fn check_all(parallelism: &str) -> Result {
+fn check_all(flags: &[&str]) -> Result {
     let cases = load_cases()?;
     assert_eq!(cases.len(), CASES);
     let questions = cases.iter().map(|case| &case.question);
-    let results = results_of(run_driver(&["--parallelism", parallelism], questions)?)?;
+    let results = results_of(run_driver(flags, questions)?)?;
     assert_eq!(results.len(), CASES);
 
     let mut failures = Vec::new();

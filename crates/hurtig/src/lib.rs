@@ -34,6 +34,7 @@
 
 mod api;
 mod basics;
+mod checkpoint;
 pub mod cli;
 pub mod connectors;
 mod flow;
@@ -41,18 +42,20 @@ mod functions;
 mod operators;
 mod runtime;
 mod state;
+mod store;
 pub mod testing;
 
 pub use api::{
     BroadcastConnectedStreams, BroadcastStream, Canceller, CoWindowedStreams, Connect,
     ConnectedStreams, Either, Environment, IntervalJoined, Job, JobResult,
-    KeyedBroadcastConnectedStreams, KeyedConnectedStreams, KeyedStream, Stream, StreamSink,
-    Summable, WindowedStream, WithDeadLetters,
+    KeyedBroadcastConnectedStreams, KeyedConnectedStreams, KeyedStream, RestoreReport, Stream,
+    StreamSink, Summable, WindowedStream, WithDeadLetters,
 };
 pub use basics::{
     config::{CachedFileEntry, Config, MAX_PARALLELISM, StateBackend},
     data::{Data, Key},
     error::{BoxError, Error, ErrorKind, Result},
+    ids::{CheckpointId, JobId},
     origin::Origin,
     path::local_path,
     place::Place,
@@ -70,21 +73,22 @@ pub use functions::{
 };
 pub use state::{
     AggregateFunction, Aggregating, AggregatingState, AllKeys, BroadcastMap, BroadcastState,
-    BroadcastStates, CurrentKey, KeyedStates, List, ListState, Map, MapState,
-    ReadOnlyBroadcastStates, Reducing, ReducingState, StateHandles, Timer, TimerService, Timers,
-    ValueState,
+    BroadcastStates, CurrentKey, ExpiringValue, ExpiringValueState, KeyedStates, List, ListState,
+    Map, MapState, OperatorState, OperatorStates, ReadOnlyBroadcastStates, Reducing, ReducingState,
+    StateHandles, Timer, TimerService, Timers, Ttl, ValueState,
 };
 
 /// What most jobs need, for `use hurtig::prelude::*`.
 pub mod prelude {
     pub use crate::{
         AggregateFunction, AggregatingState, BroadcastContext, BroadcastProcessFunction,
-        BroadcastState, CoProcessFunction, Collector, Context, Data, DeadLetter, Environment,
-        Joined, Key, KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedCoProcessFunction,
-        KeyedContext, KeyedProcessFunction, KeyedStream, ListState, MapState, ProcessFunction,
-        ProcessJoinFunction, ReducingState, Result, RichFilterFunction, RichFlatMapFunction,
-        RichMapFunction, RuntimeContext, SideOutput, SinkFunction, Stream, Timer, Timers,
-        Timestamp, ValueState, WatermarkStrategy, WindowedStream,
+        BroadcastState, CheckpointId, CoProcessFunction, Collector, Context, Data, DeadLetter,
+        Environment, ExpiringValueState, Joined, Key, KeyedBroadcastContext,
+        KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction,
+        KeyedStream, ListState, MapState, OperatorState, ProcessFunction, ProcessJoinFunction,
+        ReducingState, Result, RichFilterFunction, RichFlatMapFunction, RichMapFunction,
+        RuntimeContext, SideOutput, SinkFunction, Stream, Timer, Timers, Timestamp, Ttl,
+        ValueState, WatermarkStrategy, WindowedStream,
         accumulator::{AccumulatorHandle, Counter},
         cli::{IoArgs, JobArgs},
         connectors::{TextSource, fields},

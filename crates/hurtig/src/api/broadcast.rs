@@ -1,9 +1,6 @@
 //! Data that every instance needs: rules that change, and variables that do not.
 
-use std::{
-    mem,
-    sync::{Arc, OnceLock},
-};
+use std::sync::Arc;
 
 use super::{Connect, KeyedStream, Stream, inlet::add_operator, plan::Kind};
 use crate::{
@@ -14,11 +11,10 @@ use crate::{
     },
     flow::Cloner,
     functions::{
-        BroadcastProcessFunction, BroadcastVariable, Context, KeyedBroadcastProcessFunction,
-        RuntimeContext,
+        BroadcastProcessFunction, BroadcastVariable, KeyedBroadcastProcessFunction, RuntimeContext,
         scope::{Broadcast, KeyedBroadcast},
     },
-    operators::{FunctionOperator, Partitioning},
+    operators::{FunctionOperator, Partitioning, hooks, open_gatherer},
     runtime::Role,
 };
 
@@ -96,29 +92,11 @@ impl<T: Data> Stream<T> {
         name: &str,
         initialize: impl Fn(Vec<T>) -> Result<V> + Send + Sync + 'static,
     ) -> BroadcastVariable<V> {
-        let ticket = self.inlet.plan.borrow_mut().variables.add(name, OnceLock::new());
+        let ticket = self.inlet.plan.borrow_mut().variables.add(name, ());
         let initialize = Arc::new(initialize);
         let _: Stream<()> =
             add_operator([self.inlet], name, Kind::Variable(ticket), move |wiring| {
-                let (job, initialize) = (Arc::clone(&wiring.instance.job), Arc::clone(&initialize));
-                let publish = move |records| -> Result {
-                    let value = Arc::new(initialize(records)?);
-                    job.variables.get(ticket).expect("the plan has it").get_or_init(|| value);
-                    Ok(())
-                };
-                let operator =
-                    FunctionOperator::<_, Context, ()>::open(wiring, |_: &mut RuntimeContext| {
-                        Ok((Vec::new(), publish))
-                    })?
-                    .input(|(records, _), record, _, _| {
-                        records.push(record);
-                        Ok(())
-                    })
-                    .lifecycle(
-                        |(records, publish), _, _| publish(mem::take(records)),
-                        |_, _| Ok(()),
-                    );
-                Ok(operator.boxed())
+                open_gatherer(wiring, ticket, Arc::clone(&initialize))
             });
         BroadcastVariable::new(ticket)
     }
@@ -184,7 +162,7 @@ impl<T: Data, Rule: Data> BroadcastConnectedStreams<T, Rule> {
     ) -> Stream<F::Out> {
         add_operator([self.0.inlet, self.1.inlet], name, Kind::Stateful, move |wiring| {
             let operator = FunctionOperator::open(wiring, &open)?
-                .lifecycle(F::finish, F::close)
+                .hooks(hooks!(F))
                 .input(F::process_element)
                 .broadcast_input(F::process_broadcast_element);
             Ok(operator.boxed())
@@ -203,7 +181,7 @@ impl<K: Key, T: Data, Rule: Data> KeyedBroadcastConnectedStreams<K, T, Rule> {
         let Self(data, rules) = self;
         add_operator([data.stream.inlet, rules.inlet], name, Kind::Stateful, move |wiring| {
             let operator = FunctionOperator::open(wiring, &open)?
-                .lifecycle(F::finish, F::close)
+                .hooks(hooks!(F))
                 .on_timer(F::on_timer)
                 .keyed_input(Arc::clone(&data.selector), F::process_element)
                 .broadcast_input(F::process_broadcast_element);

@@ -12,7 +12,7 @@ use crate::{
     functions::{
         CoProcessFunction, Context, KeyedCoProcessFunction, RuntimeContext, scope::KeyedProcess,
     },
-    operators::FunctionOperator,
+    operators::{FunctionOperator, hooks},
 };
 
 /// The pairs of streams that can be connected, and what each pair becomes.
@@ -138,7 +138,7 @@ impl<A: Data, B: Data> ConnectedStreams<A, B> {
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
         add_operator([self.0.inlet, self.1.inlet], name, Kind::Stateless, move |wiring| {
-            let operator = FunctionOperator::open(wiring, &open)?.lifecycle(F::finish, F::close);
+            let operator = FunctionOperator::open(wiring, &open)?.hooks(hooks!(F));
             Ok(operator.input(F::process_element1).input(F::process_element2).boxed())
         })
     }
@@ -168,7 +168,7 @@ impl<K: Key, A: Data, B: Data> KeyedConnectedStreams<K, A, B> {
             Kind::Stateful,
             move |wiring| {
                 let operator = FunctionOperator::open(wiring, &open)?
-                    .lifecycle(F::finish, F::close)
+                    .hooks(hooks!(F))
                     .on_timer(F::on_timer)
                     .keyed_input(Arc::clone(&first.selector), F::process_element1)
                     .keyed_input(Arc::clone(&second.selector), F::process_element2);

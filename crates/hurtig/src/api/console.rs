@@ -4,33 +4,28 @@ use std::{
     fmt::Display,
     io::{self, IsTerminal, Write},
     process::exit,
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::plan::{Kind, Plan};
 use crate::{
     basics::error::{Error, ErrorKind},
     functions::JobInfo,
-    runtime::Execution,
 };
 
 /// A job that ends sooner shows no bar.
 const BAR_DELAY: Duration = Duration::from_millis(300);
 const BAR_INTERVAL: Duration = Duration::from_millis(100);
 
+/// What the command line asks for.
 #[derive(Clone, Copy)]
-pub(crate) struct Console {
-    /// Print the plan and exit.
-    pub(crate) plan_only: bool,
-}
-
-/// Which of a job's sinks print.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Printing {
-    None,
-    Some,
-    All,
+pub(crate) enum Console {
+    Run,
+    Plan,
+    DryRun,
 }
 
 impl Console {
@@ -41,37 +36,55 @@ impl Console {
         }
     }
 
-    /// Waits for the job behind a progress bar, if there is a terminal that records do not use.
-    pub(super) fn watch(
-        execution: &Execution,
-        job: &JobInfo,
-        printing: Printing,
-    ) -> Option<Result<(), Error>> {
-        let crowded = printing != Printing::None && io::stdout().is_terminal();
-        if !job.is_bounded || crowded || !io::stderr().is_terminal() {
+    /// Ends the process without a word if its reader has had enough, as other commands do. That
+    /// would hide a loss if the job had other output, which is then not published.
+    pub(super) fn exit_if_unread(error: &Error, plan: &Plan) {
+        if error.kind() == ErrorKind::ClosedPipe && !has_sink(plan, false) {
+            exit(0);
+        }
+    }
+}
+
+fn has_sink(plan: &Plan, prints: bool) -> bool {
+    plan.nodes.iter().any(|node| node.kind == Kind::Sink { prints })
+}
+
+/// A progress bar, which goes when this is dropped.
+pub(super) struct ProgressDisplay {
+    bar: ProgressBar,
+    job: Arc<JobInfo>,
+    next: Instant,
+}
+
+impl ProgressDisplay {
+    /// For a bounded job, if there is a terminal that records do not use.
+    pub(super) fn of(plan: &Plan, job: &Arc<JobInfo>) -> Option<Self> {
+        let crowded = has_sink(plan, true) && io::stdout().is_terminal();
+        if plan.console.is_none() || !job.is_bounded || crowded || !io::stderr().is_terminal() {
             return None;
         }
-        let mut outcome = execution.wait(Some(BAR_DELAY));
         let style =
             ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%  {elapsed}, {eta} left");
         let bar = ProgressBar::new(1).with_style(style.expect("a valid template"));
-        while outcome.is_none() {
-            if let (done, total @ 1..) = job.progress() {
-                bar.set_length(total);
-                bar.set_position(done);
-                bar.set_message(job.name.clone());
-            }
-            outcome = execution.wait(Some(BAR_INTERVAL));
-        }
-        bar.finish_and_clear();
-        outcome
+        Some(Self { bar, job: Arc::clone(job), next: Instant::now() + BAR_DELAY })
     }
 
-    /// Ends the process without a word if its reader has had enough, as other commands do. That
-    /// would hide a loss if the job had other output, which is then not published.
-    pub(super) fn exit_if_unread(error: &Error, printing: Printing) {
-        if error.kind() == ErrorKind::ClosedPipe && printing == Printing::All {
-            exit(0);
+    /// Returns when to do so again.
+    pub(super) fn update(&mut self) -> Instant {
+        if self.next <= Instant::now() {
+            self.next = Instant::now() + BAR_INTERVAL;
+            if let (done, total @ 1..) = self.job.progress() {
+                self.bar.set_length(total);
+                self.bar.set_position(done);
+                self.bar.set_message(self.job.name.clone());
+            }
         }
+        self.next
+    }
+}
+
+impl Drop for ProgressDisplay {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
     }
 }

@@ -1,14 +1,15 @@
 //! Where a job is put together and started.
 
-use std::{cell::RefCell, path::Path, rc::Rc, sync::Arc};
+use std::{cell::RefCell, panic::Location, path::Path, rc::Rc, sync::Arc};
 
 use super::{
-    Console, Job, JobResult, Running, Stream,
+    Console, Job, JobResult, Purpose, RestoreReport, Running, Stream,
     plan::{Factory, Kind, Plan, SharedPlan},
 };
 use crate::{
     basics::{
         config::Config,
+        data::Data,
         error::{Error, Result},
         handle::opaque_debug,
         time::Clock,
@@ -19,6 +20,7 @@ use crate::{
         accumulator::{Accumulator, AccumulatorHandle, Counter, LongCounter},
     },
     operators::{Wiring, open_source},
+    state::{LEAVE_BEHIND, Migration},
 };
 
 /// A job under construction. Its methods add sources, and streams add the rest.
@@ -67,6 +69,10 @@ impl Environment {
         self
     }
 
+    pub(crate) fn set_setting(&self, key: &str, value: &str) -> Result<(), Error> {
+        self.plan.borrow_mut().config.set(key, value)
+    }
+
     pub(crate) fn with_manual_clock(self) -> Self {
         self.plan.borrow_mut().clock = Arc::new(Clock::manual());
         self
@@ -94,6 +100,7 @@ impl Environment {
         let kind = Kind::Source {
             boundedness: source.boundedness(),
             is_parallel: source.is_parallel(),
+            is_replayable: source.is_replayable(),
             has_event_time: source.has_event_time(),
         };
         let node = self.plan.borrow_mut().add(name, kind, Box::new(SourceFactory(source)));
@@ -149,6 +156,32 @@ impl Environment {
         CachedFile::new(plan.cache.add(name, entry))
     }
 
+    /// Says how a state's values get from an old type to the present one, where matching fields by
+    /// name is not enough.
+    ///
+    /// A state starts at version 0, and is saved as one more than the highest `from_version` that
+    /// it has a migration for. A restore applies the one migration from the saved version, so a
+    /// value is never migrated twice. The state of `reduce`, `map_with_state` and the like is named
+    /// `state`; [`Self::dry_run`] lists all names.
+    #[doc(alias = "TypeSerializerSnapshot")]
+    #[track_caller]
+    pub fn migrate_state<Old: Data, New: Data>(
+        &self,
+        operator: &str,
+        state: &str,
+        from_version: u32,
+        migrate: impl Fn(Old) -> Result<New> + Send + Sync + 'static,
+    ) {
+        let migration = Migration::new((operator, state), from_version, migrate);
+        self.plan.borrow_mut().migrations.push((migration, Location::caller()));
+    }
+
+    /// Tries the restore that [`Self::execute`] would make, and changes nothing. Every opener runs
+    /// and every value is read, so an error here is one that the job would have had.
+    pub fn dry_run(self) -> Result<RestoreReport, Error> {
+        RestoreReport::of(self.into_plan()?)
+    }
+
     /// The plan as JSON, in Flink's format, or the first mistake in it.
     #[doc(alias = "getExecutionPlan")]
     pub fn execution_plan(&self) -> Result<String, Error> {
@@ -161,24 +194,40 @@ impl Environment {
     /// is set, takes the place of `job_name`.
     ///
     /// An error or a panic in any function stops the job, closes every function and is returned.
+    ///
+    /// With a state directory, the job takes checkpoints there, goes on from the last one that it
+    /// finds, and restarts after a failure that may pass.
     pub fn execute(self, job_name: &str) -> Result<JobResult, Error> {
-        self.start(job_name)?.finish()
+        self.start(job_name, Purpose::Run)?.finish()
     }
 
-    /// Starts the job, and returns a handle with which to wait for it or cancel it.
+    /// Starts the job, and returns a handle with which to wait for it, save it or stop it.
     #[doc(alias = "executeAsync")]
     pub fn execute_async(self, job_name: &str) -> Result<Job, Error> {
-        Job::supervise(self.start(job_name)?)
+        Job::supervise(self.start(job_name, Purpose::Steer)?)
     }
 
-    pub(crate) fn start(self, job_name: &str) -> Result<Running, Error> {
-        let plan = self.plan.replace(Plan::new(Config::new()));
-        plan.check()?;
-        if plan.console.is_some_and(|console| console.plan_only) {
-            Console::print_line(&plan.to_json())?;
-            std::process::exit(0);
+    pub(crate) fn start(self, job_name: &str, purpose: Purpose) -> Result<Running, Error> {
+        let plan = self.into_plan()?;
+        match plan.console {
+            Some(Console::Plan) => Console::print_line(&plan.to_json())?,
+            Some(Console::DryRun) => {
+                let may_leave = plan.config.ignores_unclaimed_state();
+                let report = RestoreReport::of(plan)?;
+                Console::print_line(&report)?;
+                if !report.orphaned.is_empty() && !may_leave {
+                    let problem = "the job has no place for the orphaned state; give it one";
+                    return Err(Error::invalid(format!("{problem}, {LEAVE_BEHIND}")));
+                }
+            }
+            Some(Console::Run) | None => return Running::start(plan, job_name, purpose),
         }
-        Running::start(plan, job_name)
+        std::process::exit(0)
+    }
+
+    fn into_plan(self) -> Result<Plan, Error> {
+        let plan = self.plan.replace(Plan::new(Config::new()));
+        plan.check().map(|()| plan)
     }
 }
 

@@ -1,15 +1,18 @@
 //! A job that runs while the program does something else.
 
 use std::{
+    path::{Path, PathBuf},
     sync::Arc,
     thread::{self, JoinHandle},
 };
 
-use super::{JobResult, Running};
+use super::{
+    JobResult, Running,
+    run::{Control, Request, Then},
+};
 use crate::{
-    basics::{error::Error, handle::opaque_debug},
-    functions::{JobInfo, SplitStatus},
-    runtime::Execution,
+    basics::{error::Error, handle::opaque_debug, ids::CheckpointId, path::local_path},
+    functions::SplitStatus,
 };
 
 /// A running job, from [`Environment::execute_async`](super::Environment::execute_async). Dropping
@@ -18,28 +21,60 @@ use crate::{
 #[must_use = "dropping a job cancels it"]
 pub struct Job {
     canceller: Canceller,
-    info: Arc<JobInfo>,
     supervisor: Option<JoinHandle<Result<JobResult, Error>>>,
 }
 
 /// Cancels a job from any thread.
 #[derive(Clone)]
-pub struct Canceller(Arc<Execution>);
+pub struct Canceller(Arc<Control>);
 
 opaque_debug!(Job, Canceller);
 
 impl Job {
     pub(super) fn supervise(running: Running) -> Result<Self, Error> {
-        let canceller = Canceller(Arc::clone(&running.execution));
-        let info = Arc::clone(&running.job);
+        let canceller = Canceller(Arc::clone(&running.control));
         let spawned = thread::Builder::new().name("hurtig-job".into()).spawn(|| running.finish());
-        let mut job = Self { canceller, info, supervisor: None };
+        let mut job = Self { canceller, supervisor: None };
         job.supervisor = Some(spawned.map_err(|cause| Error::io("cannot start a thread", cause))?);
         Ok(job)
     }
 
-    /// Stops the job, without waiting. [`Self::wait`] then returns within a second, with
-    /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) unless the job had ended already.
+    /// Takes a checkpoint in the job's state directory, and waits until its output is committed.
+    #[doc(alias = "triggerCheckpoint")]
+    pub fn checkpoint(&self) -> Result<CheckpointId, Error> {
+        Ok(self.canceller.0.request(Request { savepoint: None, then: Then::GoOn })?.0)
+    }
+
+    /// Takes a savepoint in a new folder inside `folder`, and returns its path. It holds all that a
+    /// restore needs, can be moved, and is never changed or removed by a job.
+    ///
+    /// If it cannot be written, the job goes on.
+    #[doc(alias = "triggerSavepoint")]
+    pub fn savepoint(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.save(folder.as_ref(), Then::GoOn)
+    }
+
+    /// Takes a savepoint and stops the job exactly there, to go on from it later. No timer fires
+    /// for the stop, and no `finish` runs.
+    #[doc(alias = "stopWithSavepoint")]
+    pub fn stop_with_savepoint(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.save(folder.as_ref(), Then::Stop)
+    }
+
+    /// Ends the job for good, as if its input had ended: all windows and timers fire. Then takes a
+    /// savepoint of what is left.
+    pub fn drain_with_savepoint(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.save(folder.as_ref(), Then::Finish)
+    }
+
+    fn save(&self, folder: &Path, then: Then) -> Result<PathBuf, Error> {
+        let request = Request { savepoint: Some(local_path(folder)?), then };
+        Ok(self.canceller.0.request(request)?.1.expect("one was wanted"))
+    }
+
+    /// Stops the job, without waiting and without a checkpoint. [`Self::wait`] then returns within
+    /// a second, with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) unless the job had ended
+    /// already. Only a checkpoint that is being written is waited for.
     pub fn cancel(&self) {
         self.canceller.cancel();
     }
@@ -52,7 +87,7 @@ impl Job {
     /// The split that is furthest behind in event time, and so holds the watermark back: one for
     /// each group of streams whose watermarks meet.
     pub fn watermark_holders(&self) -> Vec<SplitStatus> {
-        self.info.watermark_holders()
+        self.canceller.0.info().map(|info| info.watermark_holders()).unwrap_or_default()
     }
 
     /// Whether [`Self::wait`] would return at once.

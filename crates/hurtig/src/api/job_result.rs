@@ -1,6 +1,12 @@
 //! The result of a job.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
     basics::error::Error,
@@ -10,13 +16,16 @@ use crate::{
     },
 };
 
-/// What a job that finished leaves behind. It displays as a summary, with every accumulator.
+/// What a job that has finished or been stopped leaves behind. It displays as a summary, with every accumulator.
 #[doc(alias = "JobExecutionResult")]
 pub struct JobResult {
     pub(super) job_name: String,
     pub(super) runtime: Duration,
     pub(super) accumulators: Accumulators,
     pub(super) oddities: BTreeMap<(Oddity, Arc<str>), u64>,
+    pub(super) is_finished: bool,
+    pub(super) checkpoints: u64,
+    pub(super) savepoint: Option<PathBuf>,
 }
 
 impl JobResult {
@@ -29,6 +38,22 @@ impl JobResult {
     #[doc(alias = "getNetRuntime")]
     pub fn runtime(&self) -> Duration {
         self.runtime
+    }
+
+    /// Whether all input has ended. If not, the job was stopped at a checkpoint or a savepoint, and
+    /// the figures here are those so far.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// How many checkpoints and savepoints this run has completed.
+    pub fn checkpoints(&self) -> u64 {
+        self.checkpoints
+    }
+
+    /// The savepoint that the job ended with.
+    pub fn savepoint(&self) -> Option<&Path> {
+        self.savepoint.as_deref()
     }
 
     /// An accumulator's result, over all instances of all operators.
@@ -65,7 +90,9 @@ impl JobResult {
 
 impl fmt::Display for JobResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "job `{}` finished in {:.1?}", self.job_name, self.runtime)?;
+        let ended = if self.is_finished { "finished in" } else { "stopped after" };
+        write!(f, "job `{}` {ended} {:.1?}", self.job_name, self.runtime)?;
+        self.savepoint.iter().try_for_each(|path| write!(f, "\nsavepoint: {}", path.display()))?;
         for ((oddity, operator), count) in &self.oddities {
             write!(f, "\n`{operator}`: {}: {count}", oddity.description())?;
         }

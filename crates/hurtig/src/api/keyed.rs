@@ -21,9 +21,7 @@ use crate::{
         RichMapFunction, RuntimeContext,
         scope::{Keyed, KeyedProcess},
     },
-    operators::{
-        BorrowedKey, Close, Finish, FunctionOperator, KeySelector, OwnedKey, Partitioning,
-    },
+    operators::{BorrowedKey, FunctionOperator, Hooks, KeySelector, OwnedKey, Partitioning, hooks},
 };
 
 /// A stream whose records with equal keys all go to the same instance of the next operator, which
@@ -159,8 +157,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             name,
             move |rt| Ok((rt.value_state::<S>("state")?, Arc::clone(&callback))),
             |(state, callback), record, ctx, out| callback(ctx.state.get(*state)?, record, out),
-            |_, _, _| Ok(()),
-            |_, _| Ok(()),
+            Hooks::NONE,
         )
     }
 
@@ -171,7 +168,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext<Keyed>) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
-        self.apply(name, open, call_map, F::finish, F::close)
+        self.apply(name, open, call_map, hooks!(F))
     }
 
     /// Applies a [`RichFilterFunction`] with a [`KeyedContext`], which `open` builds in each
@@ -182,7 +179,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext<Keyed>) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<T> {
-        self.apply(name, open, call_filter, F::finish, F::close)
+        self.apply(name, open, call_filter, hooks!(F))
     }
 
     /// Applies a [`RichFlatMapFunction`] with a [`KeyedContext`], which `open` builds in each
@@ -193,7 +190,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext<Keyed>) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
-        self.apply(name, open, F::flat_map, F::finish, F::close)
+        self.apply(name, open, F::flat_map, hooks!(F))
     }
 
     /// Applies a [`KeyedProcessFunction`], which `open` builds in each instance.
@@ -241,9 +238,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         open: impl Fn(&mut RuntimeContext<KeyedProcess>) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
         add_operator([self.stream.inlet], name, Kind::Stateful, move |wiring| {
-            let operator = FunctionOperator::open(wiring, &open)?
-                .lifecycle(F::finish, F::close)
-                .on_timer(F::on_timer);
+            let operator =
+                FunctionOperator::open(wiring, &open)?.hooks(hooks!(F)).on_timer(F::on_timer);
             Ok(operator.keyed_input(Arc::clone(&self.selector), F::process_element).boxed())
         })
     }
@@ -258,11 +254,10 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         + Send
         + Sync
         + 'static,
-        finish: Finish<F, U>,
-        close: Close<F>,
+        hooks: Hooks<F, U>,
     ) -> Stream<U> {
         add_operator([self.stream.inlet], name, Kind::Stateful, move |wiring| {
-            let operator = FunctionOperator::open(wiring, &open)?.lifecycle(finish, close);
+            let operator = FunctionOperator::open(wiring, &open)?.hooks(hooks);
             Ok(operator.keyed_input(Arc::clone(&self.selector), callback).boxed())
         })
     }

@@ -1,14 +1,18 @@
 //! Ending a stream.
 
-use std::marker::PhantomData;
+use std::{
+    marker::PhantomData,
+    mem,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use super::{
     Stream,
     inlet::add_node,
-    plan::{Factory, Kind, SharedPlan},
+    plan::{Committer, Factory, Kind, SharedPlan},
 };
 use crate::{
-    basics::{data::Data, error::Result, handle::opaque_debug},
+    basics::{codec, data::Data, error::Result, handle::opaque_debug, ids::CheckpointId},
     flow::Operator,
     functions::{JobContext, RuntimeContext, Sink, SinkFunction},
     operators::{Wiring, open_sink},
@@ -30,7 +34,16 @@ impl<T: Send + 'static> Stream<T> {
     #[track_caller]
     pub fn sink_to<S: Sink<T>>(self, name: &str, sink: S) -> StreamSink<T> {
         let prints = sink.prints();
-        self.end(name, prints, Box::new(SinkFactory(sink, PhantomData)))
+        self.end(
+            name,
+            prints,
+            Box::new(Arc::new(Transactional {
+                sink,
+                staged: Mutex::default(),
+                sealed: Mutex::default(),
+                record: PhantomData,
+            })),
+        )
     }
 
     /// Hands the records to a [`SinkFunction`], which `open` builds in each instance.
@@ -41,7 +54,7 @@ impl<T: Send + 'static> Stream<T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> StreamSink<T> {
-        self.end(name, false, Box::new(move |wiring| open_sink(wiring, &open)))
+        self.end(name, false, Box::new(move |wiring| open_sink(wiring, &open, |_, _| Ok(()))))
     }
 
     #[track_caller]
@@ -69,22 +82,88 @@ impl<T> StreamSink<T> {
     }
 }
 
-struct SinkFactory<S, T>(S, PhantomData<fn(T)>);
+struct Transactional<S: Sink<T>, T> {
+    sink: S,
+    staged: Mutex<Vec<Staged<S::Transaction>>>,
+    /// Those that are synced. A checkpoint that fails leaves them to the next.
+    sealed: Mutex<Vec<S::Transaction>>,
+    record: PhantomData<fn(T)>,
+}
 
-impl<S: Sink<T>, T: 'static> Factory for SinkFactory<S, T> {
+struct Staged<T> {
+    /// A thread that was left behind may still hand one in.
+    attempt: u32,
+    order: (CheckpointId, usize),
+    transaction: T,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<S: Sink<T>, T: 'static> Factory for Arc<Transactional<S, T>> {
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        self.0.prepare(job)
+        Self::get_mut(self).expect("nothing shares a sink before it is prepared").sink.prepare(job)
     }
 
     fn open(&self, wiring: Wiring) -> Result<Box<dyn Operator>> {
-        open_sink(wiring, |rt| self.0.open(rt))
+        let (own, attempt, index) =
+            (Self::clone(self), wiring.instance.job.attempt, wiring.instance.index);
+        let pre_commit = move |writer: &mut _, checkpoint| {
+            let transaction = own.sink.pre_commit(writer, checkpoint)?;
+            let order = (checkpoint, index);
+            lock(&own.staged).extend(transaction.map(|transaction| Staged {
+                attempt,
+                order,
+                transaction,
+            }));
+            Ok(())
+        };
+        open_sink(wiring, |rt| self.sink.open(rt), pre_commit)
     }
 
-    fn commit(&self) -> Result {
-        self.0.commit()
+    fn committer(&self) -> Option<Arc<dyn Committer>> {
+        Some(Self::clone(self))
+    }
+}
+
+impl<S: Sink<T>, T> Committer for Transactional<S, T> {
+    fn seal(&self, attempt: u32) -> Result<Option<Vec<u8>>> {
+        let mut staged = mem::take(&mut *lock(&self.staged));
+        staged.retain(|own| own.attempt == attempt);
+        staged.sort_by_key(|own| own.order);
+        let mut sealed = lock(&self.sealed);
+        let old = sealed.len();
+        sealed.extend(staged.into_iter().map(|own| own.transaction));
+        self.sink.sync(&sealed[old..])?;
+        if sealed.is_empty() {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        codec::encode(&*sealed, &mut bytes)?;
+        Ok(Some(bytes))
     }
 
-    fn abort(&self) {
-        self.0.abort();
+    fn commit(&self, checkpoint: CheckpointId) -> Result {
+        let sealed = mem::take(&mut *lock(&self.sealed));
+        self.sink.commit(sealed, checkpoint)
+    }
+
+    fn recommit(&self, transactions: Option<&[u8]>, checkpoint: CheckpointId) -> Result {
+        self.sink
+            .commit(transactions.map(codec::decode).transpose()?.unwrap_or_default(), checkpoint)
+    }
+
+    fn abort(&self) -> Result {
+        lock(&self.sealed).clear();
+        self.sink.abort()
+    }
+
+    fn finish(&self) -> Result {
+        self.sink.finish()
+    }
+
+    fn close(&self) {
+        self.sink.close();
     }
 }

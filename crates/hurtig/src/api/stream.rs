@@ -13,7 +13,7 @@ use crate::{
         Collector, Context, ProcessFunction, RichFilterFunction, RichFlatMapFunction,
         RichMapFunction, RuntimeContext, SideOutput,
     },
-    operators::{Close, Finish, FunctionOperator, MapOperator, Partitioning},
+    operators::{FunctionOperator, Hooks, MapOperator, Partitioning, hooks},
     runtime::Role,
 };
 
@@ -129,8 +129,7 @@ impl<T: Send + 'static> Stream<T> {
             name,
             move |_| Ok(Arc::clone(&callback)),
             |callback, record, ctx, out| callback(record, ctx, out),
-            |_, _, _| Ok(()),
-            |_, _| Ok(()),
+            Hooks::NONE,
         )
     }
 
@@ -141,7 +140,7 @@ impl<T: Send + 'static> Stream<T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
-        self.apply(name, open, call_map, F::finish, F::close)
+        self.apply(name, open, call_map, hooks!(F))
     }
 
     /// Applies a [`RichFilterFunction`], which `open` builds in each instance.
@@ -151,7 +150,7 @@ impl<T: Send + 'static> Stream<T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> Self {
-        self.apply(name, open, call_filter, F::finish, F::close)
+        self.apply(name, open, call_filter, hooks!(F))
     }
 
     /// Applies a [`RichFlatMapFunction`], which `open` builds in each instance.
@@ -161,7 +160,7 @@ impl<T: Send + 'static> Stream<T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
-        self.apply(name, open, F::flat_map, F::finish, F::close)
+        self.apply(name, open, F::flat_map, hooks!(F))
     }
 
     /// Applies a [`ProcessFunction`], which `open` builds in each instance.
@@ -171,7 +170,7 @@ impl<T: Send + 'static> Stream<T> {
         name: &str,
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> Stream<F::Out> {
-        self.apply(name, open, F::process_element, F::finish, F::close)
+        self.apply(name, open, F::process_element, hooks!(F))
     }
 
     #[track_caller]
@@ -184,14 +183,10 @@ impl<T: Send + 'static> Stream<T> {
         + Send
         + Sync
         + 'static,
-        finish: Finish<F, U>,
-        close: Close<F>,
+        hooks: Hooks<F, U>,
     ) -> Stream<U> {
         add_operator([self.inlet], name, Kind::Stateless, move |wiring| {
-            Ok(FunctionOperator::open(wiring, &open)?
-                .lifecycle(finish, close)
-                .input(callback)
-                .boxed())
+            Ok(FunctionOperator::open(wiring, &open)?.hooks(hooks).input(callback).boxed())
         })
     }
 

@@ -11,14 +11,14 @@ use crate::{
         time::{TimeDomain, millis},
     },
     functions::{
-        Collector, Context, KeyedContext, RuntimeContext, SideOutput, scope,
+        Collector, KeyedContext, RuntimeContext, SideOutput, scope,
         window::{
             CountEvictor, CountTrigger, CurrentWindow, Evictor, GlobalWindows,
             ProcessWindowFunction, PurgingTrigger, TimeTrigger, Trigger, Window, WindowAssigner,
             WindowBuffer,
         },
     },
-    operators::{Aggregate, Buffer, Emit, Fold, Reduce, WindowRules, open_window},
+    operators::{Aggregate, Buffer, Emit, Fold, Reduce, WindowRules, forward_hooks, open_window},
     state::AggregateFunction,
 };
 
@@ -401,11 +401,5 @@ impl<K, F: 'static, Acc: 'static, In: 'static, P: ProcessWindowFunction<K, In>> 
         })
     }
 
-    fn finish(&mut self, ctx: &mut Context, out: &mut Collector<P::Out>) -> Result {
-        self.function.finish(ctx, out)
-    }
-
-    fn close(&mut self, ctx: &mut Context) -> Result {
-        self.function.close(ctx)
-    }
+    forward_hooks!(function);
 }

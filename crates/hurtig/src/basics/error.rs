@@ -2,7 +2,7 @@
 
 use std::{error::Error as StdError, fmt, io};
 
-use super::place::Place;
+use super::{key_hash::KeyHash, place::Place};
 
 /// Any error. `?` converts into it from every error type, and from strings.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
@@ -20,6 +20,8 @@ struct Details {
     kind: ErrorKind,
     operator: Option<String>,
     place: Option<Place>,
+    /// Tells records apart where they have no place. It is never shown.
+    key: Option<KeyHash>,
     message: Option<String>,
     source: Option<BoxError>,
     note: Option<String>,
@@ -27,7 +29,15 @@ struct Details {
 
 impl Details {
     fn of(kind: ErrorKind) -> Self {
-        Self { kind, operator: None, place: None, message: None, source: None, note: None }
+        Self {
+            kind,
+            operator: None,
+            place: None,
+            key: None,
+            message: None,
+            source: None,
+            note: None,
+        }
     }
 }
 
@@ -96,8 +106,17 @@ impl Error {
         self
     }
 
+    pub(crate) fn for_key(mut self, key: Option<KeyHash>) -> Self {
+        self.0.key = key;
+        self
+    }
+
+    pub(crate) fn key(&self) -> Option<KeyHash> {
+        self.0.key
+    }
+
     pub(crate) fn with_note(mut self, note: String) -> Self {
-        self.0.note = Some(note);
+        self.0.note = Some(self.0.note.take().map_or(String::new(), |own| own + "; ") + &note);
         self
     }
 

@@ -87,6 +87,12 @@ impl<T> Registry<T> {
         self.entries.iter_mut().map(|entry| &mut entry.value)
     }
 
+    /// The same names and tickets, for other values.
+    pub(crate) fn map<U>(&self, mut map: impl FnMut(&T) -> U) -> Registry<U> {
+        let entry = |e: &Entry<T>| Entry { id: e.id, name: e.name.clone(), value: map(&e.value) };
+        Registry { entries: self.entries.iter().map(entry).collect() }
+    }
+
     pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
         self.entries.into_iter().map(|entry| entry.value)
     }

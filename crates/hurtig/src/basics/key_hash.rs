@@ -4,7 +4,7 @@
 //! differs between platforms and compiler versions. So `&str` and `String` hash alike, and an
 //! integer's width makes no difference. This is version 1; the tests pin its values.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use serde::{Serialize, ser};
 
@@ -27,6 +27,20 @@ impl KeyHash {
     #[inline]
     pub(crate) fn instance(self, parallelism: u16) -> u16 {
         (((self.0 >> (32 - GROUP_BITS)) * u32::from(parallelism)) >> GROUP_BITS) as u16
+    }
+
+    /// The hashes of the keys that an instance owns.
+    pub(crate) fn range_of(instance: usize, parallelism: usize) -> RangeInclusive<u32> {
+        let first = |instance: usize| {
+            ((instance as u64) << GROUP_BITS).div_ceil(parallelism as u64) << (32 - GROUP_BITS)
+        };
+        first(instance) as u32..=(first(instance + 1) - 1) as u32
+    }
+
+    /// A hash for something that must stay with this key in any rescale.
+    pub(crate) fn in_group_of(self, number: u64) -> u32 {
+        let low = u32::MAX >> GROUP_BITS;
+        (self.0 & !low) | (number as u32 & low)
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod config;
 pub(crate) mod data;
 pub(crate) mod error;
 pub(crate) mod handle;
+pub(crate) mod ids;
 pub(crate) mod key_hash;
 pub(crate) mod origin;
 pub(crate) mod path;

@@ -1,7 +1,12 @@
 //! Points in time, and the clock.
 
 use std::{
-    sync::atomic::{AtomicI64, Ordering::SeqCst},
+    cell::Cell,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::SeqCst},
+    },
     time::{Duration, Instant, SystemTime},
 };
 
@@ -28,9 +33,36 @@ pub enum TimeDomain {
     ProcessingTime,
 }
 
+impl TimeDomain {
+    pub(crate) fn phrase(self) -> &'static str {
+        match self {
+            Self::EventTime => "in event time",
+            Self::ProcessingTime => "in processing time",
+        }
+    }
+}
+
 /// Whole milliseconds, or the most that a timestamp can hold.
 pub(crate) fn millis(span: Duration) -> i64 {
     span.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// The times of one operator instance, which its context, state and collectors share.
+pub(crate) struct Now {
+    /// What is emitted gets this timestamp.
+    pub(crate) timestamp: Cell<Timestamp>,
+    pub(crate) watermark: Cell<Timestamp>,
+    /// The last watermark whose timers have all fired. State expires by this one, or a jump of the
+    /// watermark would take it from the timers that it passes.
+    pub(crate) horizon: Cell<Timestamp>,
+    pub(crate) clock: Arc<Clock>,
+}
+
+impl Now {
+    pub(crate) fn new(clock: &Arc<Clock>) -> Rc<Self> {
+        let [timestamp, watermark, horizon] = [NO_TIMESTAMP, NO_TIME, NO_TIME].map(Cell::new);
+        Rc::new(Self { timestamp, watermark, horizon, clock: Arc::clone(clock) })
+    }
 }
 
 /// A job's processing time. It never falls: if the clock is set back, it waits for the clock.
@@ -56,6 +88,11 @@ impl Clock {
         self.manual.iter().for_each(|manual| manual.store(time, SeqCst));
         // The time has been reached, whether or not an operator happens to look.
         self.now();
+    }
+
+    /// Has the clock go on from a time that an earlier run has seen.
+    pub(crate) fn resume_from(&self, time: Timestamp) {
+        self.latest.fetch_max(time, SeqCst);
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -86,11 +86,17 @@ impl Environment {
     /// - Logs go to standard error, unless the program has set up `tracing` itself. `RUST_LOG`
     ///   sets the level, which is `warn` by default.
     /// - Bounded input gets a progress bar on a terminal.
-    /// - `execute` ends the process with status 0 after printing the plan for `--plan`, and when
-    ///   the job only prints and its reader, such as `head`, has gone away.
+    /// - With a state or savepoint directory, SIGTERM and Ctrl-C stop the job with a checkpoint.
+    /// - `execute` ends the process with status 0 after `--plan` or `--dry-run`, and when the job
+    ///   only prints and its reader, such as `head`, has gone away.
     pub fn from_args(args: &JobArgs) -> Result<Self, Error> {
         log_to_stderr()?;
-        Ok(Self::with_config(args.to_config()?).with_console(Console { plan_only: args.plan }))
+        let console = match args {
+            JobArgs { plan: true, .. } => Console::Plan,
+            JobArgs { dry_run: true, .. } => Console::DryRun,
+            _ => Console::Run,
+        };
+        Ok(Self::with_config(args.to_config()?).with_console(console))
     }
 }
 

@@ -70,6 +70,7 @@ impl<T: Display + Send + 'static> Stream<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for PrintSink {
     type Writer = LineWriter;
+    type Transaction = ();
 
     fn open(&self, rt: &mut RuntimeContext) -> Result<LineWriter> {
         let number = rt.instance_index() + 1;

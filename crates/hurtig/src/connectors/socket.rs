@@ -75,6 +75,7 @@ impl<T: Display + Data> Stream<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for SocketSink {
     type Writer = LineWriter;
+    type Transaction = ();
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let connections = (0..job.parallelism()).map(|_| connect(&self.address));

@@ -13,7 +13,7 @@ mod valve;
 pub(crate) use batch::{AnyBatch, BATCH_SIZE, Batch, Cloner, Codec};
 pub(crate) use labels::Labels;
 pub(crate) use mark::{Event, Mark, SplitEvent, SplitId, push_mark};
-pub(crate) use operator::{Channel, Operator, ReadRequest, ReadResult, Slot};
+pub(crate) use operator::{Barrier, Channel, Operator, ReadRequest, ReadResult, Slot};
 pub(crate) use outlet::Outlet;
 pub(crate) use task::{Task, TaskStatus};
 pub(crate) use valve::Valves;

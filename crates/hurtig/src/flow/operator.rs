@@ -5,7 +5,10 @@ use std::{cell::RefCell, ops::Range, rc::Rc, sync::Arc, task::Waker, time::Insta
 use super::{AnyBatch, Event, Task};
 use crate::basics::{
     error::{Error, Result},
+    ids::CheckpointId,
+    key_hash::KeyHash,
     place::Place,
+    time::Timestamp,
 };
 
 /// One instance of an operator. It passes its results on before each call returns.
@@ -28,7 +31,22 @@ pub(crate) trait Operator {
         Ok(None)
     }
 
-    /// All input has ended.
+    /// Whether it has left work for a later round, and so cannot finish yet.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
+    /// Hands in its state, between two rounds. For the head of a stage, `input_watermarks` are
+    /// those of its inputs.
+    fn snapshot(&mut self, _barrier: Barrier, _input_watermarks: [Timestamp; 2]) -> Result {
+        Ok(())
+    }
+
+    fn checkpoint_complete(&mut self, _checkpoint: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// All input has ended. Only the calls for checkpoints and `close` follow.
     fn finish(&mut self) -> Result {
         Ok(())
     }
@@ -42,6 +60,19 @@ pub(crate) trait Operator {
     fn place(&self) -> Option<Place> {
         None
     }
+
+    /// The hash of that record's key.
+    fn key(&mut self) -> Option<KeyHash> {
+        None
+    }
+}
+
+/// The point between two rounds at which a checkpoint is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Barrier {
+    pub(crate) checkpoint: CheckpointId,
+    /// If not, sinks only hand over their output, as at the end of a job without checkpoints.
+    pub(crate) saves_state: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +80,8 @@ pub(crate) struct ReadRequest<'a> {
     /// About how many records this round should have. With 0, the source only reports.
     pub(crate) limit: usize,
     pub(crate) waker: &'a Waker,
+    /// The source should end as if its input had.
+    pub(crate) is_draining: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -110,7 +143,9 @@ impl Slot {
         let mut operator = self.operator.borrow_mut();
         let operator = operator.as_deref_mut().filter(|_| !self.task.is_halted())?;
         let result = self.contain(|| call(operator));
-        result.map_err(|error| self.task.fail(error.at(operator.place()))).ok()
+        result
+            .map_err(|error| self.task.fail(error.at(operator.place()).for_key(operator.key())))
+            .ok()
     }
 
     /// Closes and drops the operator, whatever has happened before.

@@ -28,6 +28,8 @@ struct Valve {
 struct Lane {
     watermark: Timestamp,
     state: State,
+    /// After a restore every lane starts behind the watermark, which does not make it a laggard.
+    is_heard: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,18 @@ impl Valves {
             lane.state = if port.lanes.is_empty() { State::Finished } else { State::Active };
         }
         Self { ports, combined, holds_end }
+    }
+
+    pub(crate) fn input_watermarks(&self) -> [Timestamp; 2] {
+        [0, 1].map(|port| self.ports.get(port).map_or(NO_TIME, |port| port.watermark))
+    }
+
+    /// The lanes are not restored: their senders say again where they are.
+    pub(crate) fn restore(&mut self, input_watermarks: [Timestamp; 2]) {
+        let ports = self.ports.iter_mut().zip(&mut self.combined.lanes);
+        for ((port, lane), watermark) in ports.zip(input_watermarks) {
+            (port.watermark, lane.watermark) = (watermark, watermark);
+        }
     }
 
     /// Takes an event of one lane, and emits what it means for the operator.
@@ -102,24 +116,28 @@ impl Valves {
 
 impl Valve {
     fn new(lanes: usize, ignores_laggards: bool) -> Self {
-        let lanes = vec![Lane { watermark: NO_TIME, state: State::Active }; lanes];
+        let lanes = vec![Lane { watermark: NO_TIME, state: State::Active, is_heard: false }; lanes];
         Self { lanes, watermark: NO_TIME, state: State::Active, ignores_laggards }
     }
 
     #[inline]
     fn apply(&mut self, lane: usize, change: Change, mut emit: impl FnMut(Change)) {
         let lane = &mut self.lanes[lane];
+        let is_first = !std::mem::replace(&mut lane.is_heard, true);
         match change {
             _ if lane.state == State::Finished => return,
             Change::Watermark(time) if time > lane.watermark => lane.watermark = time,
             Change::State(state) if state != lane.state => lane.state = state,
+            _ if is_first => {}
             _ => return,
         }
         let lanes = |state| self.lanes.iter().filter(move |lane| lane.state == state);
         let times = |state| lanes(state).map(|lane| lane.watermark);
         let (state, watermark) = if lanes(State::Active).next().is_some() {
-            let counts = |&time: &Timestamp| !self.ignores_laggards || time >= self.watermark;
-            (State::Active, times(State::Active).filter(counts).min())
+            let is_laggard = |lane: &Lane| lane.watermark < self.watermark && lane.is_heard;
+            let counted =
+                lanes(State::Active).filter(|lane| !(self.ignores_laggards && is_laggard(lane)));
+            (State::Active, counted.map(|lane| lane.watermark).min())
         } else if let Some(greatest) = times(State::Idle).max() {
             (State::Idle, Some(greatest))
         } else {

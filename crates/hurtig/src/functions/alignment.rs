@@ -152,7 +152,11 @@ impl Group {
 
     /// The split that holds the watermark back.
     pub(crate) fn holder(&self) -> Option<SplitStatus> {
-        let split = self.splits.get(&self.order.first()?.1)?;
+        self.status(self.order.first()?.1)
+    }
+
+    pub(crate) fn status(&self, id: SplitId) -> Option<SplitStatus> {
+        let split = self.splits.get(&id)?;
         let watermark = Some(split.watermark).filter(|&time| time != NO_TIME);
         Some(SplitStatus { source: split.source.to_string(), split: split.name.clone(), watermark })
     }

@@ -8,10 +8,10 @@ use std::{mem, rc::Rc};
 
 use super::{SideOutputs, Time, accumulator::Accumulators};
 use crate::{
-    basics::handle::opaque_debug,
+    basics::{data::Key, handle::opaque_debug},
     state::{
-        AllKeys, BroadcastStates, CurrentKey, KeyedStates, ReadOnlyBroadcastStates, Table,
-        TimerService,
+        AllKeys, BroadcastStates, CurrentKey, KeyedStates, OperatorStates, ReadOnlyBroadcastStates,
+        Table, TimerService,
     },
 };
 
@@ -28,13 +28,15 @@ macro_rules! context {
             pub accumulators: Accumulators,
             /// The side outputs.
             pub side_outputs: SideOutputs,
+            /// This instance's operator state.
+            pub operator_state: OperatorStates,
         }
 
         opaque_debug!($name$(<$key>)?);
 
         impl$(<$key>)? $name$(<$key>)? {
-            pub(super) fn assemble(Common { time, accumulators, side_outputs }: Common, $($field: $type),*) -> Self {
-                Self { $($field,)* time, accumulators, side_outputs }
+            pub(super) fn assemble(Common { time, accumulators, side_outputs, operator_state }: Common, $($field: $type),*) -> Self {
+                Self { $($field,)* time, accumulators, side_outputs, operator_state }
             }
 
             /// Leaves stand-ins behind.
@@ -44,6 +46,7 @@ macro_rules! context {
                     time,
                     accumulators: mem::replace(&mut self.accumulators, Accumulators::none()),
                     side_outputs: mem::replace(&mut self.side_outputs, side_outputs),
+                    operator_state: mem::take(&mut self.operator_state),
                 }
             }
         }
@@ -54,6 +57,7 @@ pub(super) struct Common {
     pub(super) time: Time,
     pub(super) accumulators: Accumulators,
     pub(super) side_outputs: SideOutputs,
+    pub(super) operator_state: OperatorStates,
 }
 
 context! {
@@ -101,7 +105,7 @@ context! {
 
 /// The context that an operator keeps, and from which it makes the others.
 pub(crate) trait OwnContext: 'static {
-    type Key;
+    type Key: Key;
     /// The context of the broadcast side.
     type Broadcast;
 
@@ -115,6 +119,17 @@ pub(crate) trait OwnContext: 'static {
     fn table(&mut self) -> Option<Table<'_, Self::Key>>;
 
     fn with_plain<R>(&mut self, body: impl FnOnce(&mut Context) -> R) -> R;
+
+    /// For the callbacks that run outside any round. Emitting is then a mistake, not a silent loss.
+    fn with_mute<R>(&mut self, body: impl FnOnce(&mut Context) -> R) -> R {
+        self.with_plain(|ctx| {
+            let stand_in = ctx.side_outputs.stand_in();
+            let own = mem::replace(&mut ctx.side_outputs, stand_in);
+            let result = body(ctx);
+            ctx.side_outputs = own;
+            result
+        })
+    }
 
     fn with_broadcast<R>(&mut self, body: impl FnOnce(&mut Self::Broadcast) -> R) -> R;
 }
@@ -168,7 +183,7 @@ impl<K> KeyedContext<K> {
     }
 }
 
-impl<K: 'static> OwnContext for KeyedContext<K> {
+impl<K: Key> OwnContext for KeyedContext<K> {
     type Key = K;
     type Broadcast = KeyedBroadcastContext<K>;
 

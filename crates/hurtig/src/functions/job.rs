@@ -2,21 +2,27 @@
 
 use std::{
     any::Any,
-    collections::BTreeMap,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
-use super::{Alignment, Cache, SideOutputInfo, SplitRules, SplitStatus, accumulator::Accumulators};
+use super::{
+    Alignment, Cache, SideOutputInfo, SplitRules, SplitStatus, accumulator::Accumulators,
+    reports::Reports,
+};
 use crate::{
     basics::{
         config::Config,
         handle::{Registry, Ticket, handle, opaque_debug},
+        ids::{CheckpointId, JobId},
         time::Clock,
     },
+    checkpoint::{Checkpoint, Restored},
     flow::TaskStatus,
+    state::Migration,
+    store::Scratch,
 };
 
 handle! {
@@ -28,11 +34,12 @@ handle! {
     BroadcastVariable<V>
 }
 
-/// An operator's number in the plan, and the index of one of its instances.
-type InstanceKey = (usize, usize);
-
+/// One attempt at a job. A restart makes another.
 pub(crate) struct JobInfo {
     pub(crate) name: String,
+    pub(crate) id: JobId,
+    pub(crate) attempt: u32,
+    pub(crate) is_dry_run: bool,
     pub(crate) config: Config,
     pub(crate) parallelism: usize,
     pub(crate) is_bounded: bool,
@@ -44,37 +51,26 @@ pub(crate) struct JobInfo {
     /// Each time this rises, instances hand in their accumulators at the end of the round.
     pub(crate) accumulator_requests: AtomicU64,
     pub(crate) variables: Registry<OnceLock<Arc<dyn Any + Send + Sync>>>,
-    pub(crate) cache: Cache,
+    pub(crate) cache: Arc<Cache>,
+    /// What the attempt starts from, until every instance has opened.
+    pub(crate) restored: Mutex<Option<Arc<Checkpoint>>>,
+    pub(crate) restored_accumulators: Accumulators,
+    pub(crate) scratch: Arc<Scratch>,
+    /// With the disk backend, the memory for each instance that has keyed state.
+    pub(crate) budget: Option<usize>,
+    pub(crate) takes_checkpoints: bool,
+    pub(crate) awaits_checkpoint: AtomicBool,
     pub(crate) reports: Mutex<Reports>,
 }
 
-/// What instances hand in. The maps are ordered, so that sums do not depend on timing.
-#[derive(Default)]
-pub(crate) struct Reports {
-    accumulators: BTreeMap<InstanceKey, Accumulators>,
-    progress: BTreeMap<InstanceKey, (u64, u64)>,
-    oddities: BTreeMap<(Oddity, Arc<str>), u64>,
-}
-
-/// The kinds of record that are no error, but that the user must hear of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Oddity {
-    Late,
-    Future,
-}
-
-impl Oddity {
-    pub(crate) fn description(self) -> &'static str {
-        match self {
-            Self::Late => "late records dropped",
-            Self::Future => "records too far ahead of the clock to move the watermark",
-        }
-    }
-}
-
 impl JobInfo {
-    fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn awaits_checkpoint(&self) -> bool {
+        self.awaits_checkpoint.load(Ordering::Relaxed)
+    }
+
+    /// Its files then last only as long as some state needs them.
+    pub(crate) fn forget_restored(&self) {
+        self.restored.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     pub(crate) fn request_accumulators(&self) {
@@ -85,29 +81,8 @@ impl JobInfo {
         self.accumulator_requests.load(Ordering::SeqCst)
     }
 
-    /// How many records of each odd kind each operator has had.
-    pub(crate) fn oddities(&self) -> BTreeMap<(Oddity, Arc<str>), u64> {
-        self.reports().oddities.clone()
-    }
-
     pub(crate) fn watermark_holders(&self) -> Vec<SplitStatus> {
         self.alignments.iter().filter_map(|alignment| alignment.lock().holder()).collect()
-    }
-
-    /// The accumulators that the instances have handed in, merged.
-    pub(crate) fn merge_accumulators(&self) -> Accumulators {
-        let instances: Vec<_> =
-            self.reports().accumulators.values().map(Accumulators::copy).collect();
-        let mut merged = self.accumulators.copy();
-        instances.into_iter().for_each(|instance| merged.merge(instance));
-        merged
-    }
-
-    /// How much the sources have read, and how much there is.
-    pub(crate) fn progress(&self) -> (u64, u64) {
-        let sum =
-            |a: (u64, u64), b: &(u64, u64)| (a.0.saturating_add(b.0), a.1.saturating_add(b.1));
-        self.reports().progress.values().fold((0, 0), sum)
     }
 }
 
@@ -116,6 +91,15 @@ impl JobInfo {
 pub(crate) struct OperatorInfo {
     pub(crate) node: usize,
     pub(crate) name: Arc<str>,
+    /// Its name in checkpoints.
+    pub(crate) identity: Arc<str>,
+    /// Whether it is a function whose identity depends on its place in the plan.
+    pub(crate) shares_name: bool,
+    /// Whether it has keyed or broadcast state, and so a name of its own.
+    pub(crate) is_stateful: bool,
+    /// Whether it had finished in the restored checkpoint, and now has input that has not.
+    pub(crate) is_reopened: bool,
+    pub(crate) migrations: Vec<Migration>,
     pub(crate) parallelism: usize,
     /// The broadcast variables that it was given.
     pub(crate) variables: Vec<Ticket>,
@@ -144,29 +128,10 @@ pub(crate) struct InstanceInfo {
 }
 
 impl InstanceInfo {
-    pub(crate) fn report_accumulators(&self, accumulators: Accumulators) {
-        self.job.reports().accumulators.insert((self.operator.node, self.index), accumulators);
-    }
-
-    pub(super) fn report_progress(&self, done: u64, total: u64) {
-        self.job.reports().progress.insert((self.operator.node, self.index), (done, total));
-    }
-
-    /// Counts odd records. The first is logged, and then one whenever the count gains a digit.
-    pub(crate) fn count(&self, oddity: Oddity, records: u64, sample: impl FnOnce() -> String) {
-        let name = &self.operator.name;
-        let mut reports = self.job.reports();
-        let total = reports.oddities.entry((oddity, Arc::clone(name))).or_default();
-        let (before, after) = (*total, *total + records);
-        *total = after;
-        drop(reports);
-        if before.checked_ilog10() != after.checked_ilog10() {
-            tracing::warn!(
-                "`{name}`: {}: {after} so far, such as {}",
-                oddity.description(),
-                sample()
-            );
-        }
+    pub(crate) fn restored(&self) -> Option<Restored> {
+        let checkpoint =
+            self.job.restored.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        Restored::of(checkpoint, &self.operator.identity, (self.index, self.operator.parallelism))
     }
 }
 
@@ -174,6 +139,7 @@ impl InstanceInfo {
 pub struct JobContext<'a> {
     pub(crate) job: &'a JobInfo,
     pub(crate) parallelism: usize,
+    pub(crate) restored: Option<CheckpointId>,
 }
 
 opaque_debug!(JobContext<'a>);
@@ -182,6 +148,21 @@ impl JobContext<'_> {
     /// The job's name.
     pub fn job_name(&self) -> &str {
         &self.job.name
+    }
+
+    /// What all runs of the job that go on from each other's state have in common.
+    pub fn job_id(&self) -> JobId {
+        self.job.id
+    }
+
+    /// The checkpoint or savepoint that the job starts from, if this source or sink is in it.
+    pub fn restored(&self) -> Option<CheckpointId> {
+        self.restored
+    }
+
+    /// Whether the job has a state directory.
+    pub fn is_checkpointed(&self) -> bool {
+        self.job.config.state_dir().is_some()
     }
 
     /// The job's settings.

@@ -8,8 +8,11 @@ mod cache;
 mod collector;
 mod context;
 mod dead_letter;
+mod declare;
 mod job;
+mod keeper;
 mod process;
+mod reports;
 mod rich;
 mod runtime_context;
 pub mod scope;
@@ -21,6 +24,7 @@ mod time;
 mod watermark;
 pub mod window;
 
+pub(crate) use crate::basics::time::Now;
 pub(crate) use alignment::Alignment;
 pub use alignment::SplitStatus;
 pub use cache::CachedFile;
@@ -29,26 +33,27 @@ pub use collector::Collector;
 pub(crate) use context::OwnContext;
 pub use context::{BroadcastContext, Context, KeyedBroadcastContext, KeyedContext};
 pub use dead_letter::DeadLetter;
+pub(crate) use declare::NEEDS_EVENT_TIME;
 pub use job::{BroadcastVariable, JobContext};
-pub(crate) use job::{InstanceInfo, JobInfo, Oddity, OperatorInfo};
+pub(crate) use job::{InstanceInfo, JobInfo, OperatorInfo};
+pub(crate) use keeper::Keeper;
 pub use process::{
     BroadcastProcessFunction, CoProcessFunction, Joined, KeyedBroadcastProcessFunction,
     KeyedCoProcessFunction, KeyedProcessFunction, ProcessFunction, ProcessJoinFunction,
 };
+pub(crate) use reports::Oddity;
 pub use rich::{RichFilterFunction, RichFlatMapFunction, RichMapFunction};
-pub(crate) use runtime_context::NEEDS_EVENT_TIME;
 pub use runtime_context::{RuntimeContext, StopSignal};
 pub(crate) use side_output::SideOutputInfo;
 pub use side_output::{SideOutput, SideOutputs};
 pub use sink::{Sink, SinkFunction};
 pub use source::{Boundedness, ReadStatus, Source, SourceContext, SourceReader};
 pub(crate) use splits::{SplitRules, Splits, WHOLE};
-pub(crate) use time::Now;
 pub use time::Time;
 pub(crate) use watermark::WatermarkRules;
 pub use watermark::{BoundedOutOfOrderness, WatermarkGenerator, WatermarkStrategy};
 
-/// The two methods that end the life of every function.
+/// The methods of every function for checkpoints, and for the end of its life.
 macro_rules! lifecycle {
     ($out:ty) => {
         /// Runs once when all input has ended, and may emit. It does not run after a failure.
@@ -63,6 +68,27 @@ macro_rules! lifecycle {
         $crate::functions::lifecycle!();
     };
     () => {
+        /// Runs at each checkpoint, just before the state is saved. This is the place to put what
+        /// the function holds in its own fields into `ctx.operator_state`.
+        #[doc(alias = "snapshotState")]
+        fn snapshot_state(
+            &mut self,
+            _checkpoint: $crate::CheckpointId,
+            _ctx: &mut $crate::Context,
+        ) -> $crate::Result {
+            Ok(())
+        }
+
+        /// Runs when this checkpoint and all before it are complete. A crash may skip it.
+        #[doc(alias = "notifyCheckpointComplete")]
+        fn checkpoint_complete(
+            &mut self,
+            _checkpoint: $crate::CheckpointId,
+            _ctx: &mut $crate::Context,
+        ) -> $crate::Result {
+            Ok(())
+        }
+
         /// Runs last, also after a failure or a cancellation.
         fn close(&mut self, _ctx: &mut $crate::Context) -> $crate::Result {
             Ok(())

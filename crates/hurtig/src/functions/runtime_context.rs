@@ -1,86 +1,89 @@
 //! What an opener is given to build its function from.
 
-use std::{marker::PhantomData, mem, path::Path, rc::Rc, sync::Arc};
+use std::{marker::PhantomData, path::Path, rc::Rc, sync::Arc};
 
 use super::{
     BroadcastVariable, CachedFile, Context, InstanceInfo, Now, OwnContext, SideOutputs, Time,
-    accumulator::Accumulators,
-    context::Common,
-    scope::{self, HasBroadcastState, HasKeyedState, HasTimers},
+    accumulator::Accumulators, context::Common, scope,
 };
 use crate::{
     basics::{
-        data::{Data, Key},
         error::Error,
         handle::{Ticket, opaque_debug},
         suggest::unknown_name,
-        time::TimeDomain,
     },
+    checkpoint::Restored,
     flow::{Outlet, TaskStatus},
     state::{
-        AggregateFunction, AggregatingState, BroadcastState, BroadcastStates, Cell, KeyedStates,
-        ListState, MapState, OwnState, ReadOnlyBroadcastStates, ReducingState, TimerService,
-        Timers, ValueState,
+        BroadcastStates, KeyedStates, Ledger, OperatorStates, ReadOnlyBroadcastStates, TimerService,
     },
 };
 
 /// What an opener knows about its instance, and where it declares state.
 ///
 /// An opener is the closure that builds a function. It takes the place of Flink's `open`, and runs
-/// once in each instance, on that instance's thread, before the first record.
+/// once in each instance, on that instance's thread, before the first record and again after a
+/// restart.
 #[doc(alias = "open", alias = "getRuntimeContext")]
 pub struct RuntimeContext<S = scope::Plain> {
     /// This instance's accumulators.
     pub accumulators: Accumulators,
-    instance: Arc<InstanceInfo>,
-    keyed: KeyedStates,
-    per_window: KeyedStates,
-    timers: TimerService,
-    broadcast: BroadcastStates,
+    /// This instance's operator state.
+    pub operator_state: OperatorStates,
+    pub(crate) instance: Arc<InstanceInfo>,
+    pub(crate) now: Rc<Now>,
+    pub(crate) ledger: Ledger,
+    pub(super) keyed: KeyedStates,
+    pub(super) per_window: KeyedStates,
+    pub(super) is_per_window: bool,
+    pub(super) timers: TimerService,
+    pub(crate) broadcast: BroadcastStates,
     scope: PhantomData<S>,
 }
 
 opaque_debug!(RuntimeContext<S>);
 
 impl<S> RuntimeContext<S> {
-    pub(crate) fn new(instance: Arc<InstanceInfo>) -> Self {
-        Self {
+    pub(crate) fn new(instance: Arc<InstanceInfo>) -> Result<Self, Error> {
+        Ok(Self {
             accumulators: instance.job.accumulators.copy(),
+            operator_state: OperatorStates::default(),
+            now: Now::new(&instance.job.clock),
+            ledger: Ledger::new(instance.restored(), instance.operator.migrations.clone())?,
             instance,
             keyed: KeyedStates::new(),
             per_window: KeyedStates::new(),
+            is_per_window: false,
             timers: TimerService::new(),
             broadcast: BroadcastStates::new(),
             scope: PhantomData,
-        }
+        })
     }
 
+    /// Restores the keyed state too.
     pub(crate) fn into_context<C: OwnContext>(
         self,
         side_outlets: Vec<(Ticket, Outlet)>,
-        now: &Rc<Now>,
-    ) -> C {
-        let side_outputs = SideOutputs::new(side_outlets, &self.instance, now);
-        let common =
-            Common { time: Time(Rc::clone(now)), accumulators: self.accumulators, side_outputs };
-        C::new(
-            Context::assemble(common, ReadOnlyBroadcastStates(self.broadcast)),
-            self.keyed,
-            self.timers,
-        )
+    ) -> Result<C, Error> {
+        let Self { accumulators, operator_state, instance, now, .. } = self;
+        let side_outputs = SideOutputs::new(side_outlets, &instance, &now);
+        let common = Common { time: Time(now), accumulators, side_outputs, operator_state };
+        let plain = Context::assemble(common, ReadOnlyBroadcastStates(self.broadcast));
+        let mut context = C::new(plain, self.keyed, self.timers);
+        if let Some(table) = context.table() {
+            table.open(&instance.job.scratch, instance.job.budget, &self.ledger)?;
+        }
+        Ok(context)
     }
 
-    pub(crate) fn instance(&self) -> &Arc<InstanceInfo> {
-        &self.instance
+    /// What is restored, unless the operator's life starts again because it has new input.
+    pub(crate) fn resumed(&self) -> Option<&Restored> {
+        self.ledger.restored.as_ref().filter(|_| !self.instance.operator.is_reopened)
     }
 
-    /// Declares a built-in operator's own state, under a name that no function can take.
-    pub(crate) fn own_state<C: Cell>(&mut self, name: &str) -> Result<OwnState<C>, Error> {
-        self.keyed.declare(&format!("\0{name}"), ())
-    }
-
-    pub(crate) fn take_window_states(&mut self) -> KeyedStates {
-        mem::replace(&mut self.per_window, KeyedStates::new())
+    /// Whether the instance had finished before the checkpoint.
+    pub(crate) fn has_finished(&self) -> bool {
+        self.resumed().is_some_and(Restored::is_finished)
     }
 
     /// The job's name.
@@ -105,10 +108,16 @@ impl<S> RuntimeContext<S> {
         self.instance.operator.parallelism
     }
 
-    /// How often the job has been restarted. A job that fails is not restarted, so this is 0.
+    /// How often the job has been restarted in this process.
     #[doc(alias = "getAttemptNumber")]
     pub fn attempt(&self) -> u32 {
-        0
+        self.instance.job.attempt
+    }
+
+    /// Whether this operator is in the checkpoint or savepoint that the job goes on from.
+    #[doc(alias = "isRestored")]
+    pub fn is_restored(&self) -> bool {
+        self.ledger.restored.is_some()
     }
 
     /// The value of a job parameter, or an error that lists those that exist.
@@ -162,110 +171,6 @@ impl<S> RuntimeContext<S> {
         StopSignal(Arc::clone(&self.instance.status))
     }
 }
-
-/// Declaring state. A name is unique within its operator.
-impl<S> RuntimeContext<S> {
-    /// Declares one value per key.
-    #[doc(alias = "getState")]
-    pub fn value_state<V: Data>(&mut self, name: &str) -> Result<ValueState<V>, Error>
-    where
-        S: HasKeyedState,
-    {
-        self.keyed.declare(name, ())
-    }
-
-    /// Declares a list per key.
-    #[doc(alias = "getListState")]
-    pub fn list_state<V: Data>(&mut self, name: &str) -> Result<ListState<V>, Error>
-    where
-        S: HasKeyedState,
-    {
-        self.keyed.declare(name, ())
-    }
-
-    /// Declares a map per key.
-    #[doc(alias = "getMapState")]
-    pub fn map_state<K: Key, V: Data>(&mut self, name: &str) -> Result<MapState<K, V>, Error>
-    where
-        S: HasKeyedState,
-    {
-        self.keyed.declare(name, ())
-    }
-
-    /// Declares a value per key that is `reduce(held, added)` after each addition.
-    #[doc(alias = "getReducingState")]
-    pub fn reducing_state<V: Data>(
-        &mut self,
-        name: &str,
-        reduce: impl Fn(V, V) -> V + 'static,
-    ) -> Result<ReducingState<V>, Error>
-    where
-        S: HasKeyedState,
-    {
-        self.keyed.declare::<ReducingState<V>>(name, Box::new(reduce))
-    }
-
-    /// Declares an aggregate per key.
-    #[doc(alias = "getAggregatingState")]
-    pub fn aggregating_state<F: AggregateFunction>(
-        &mut self,
-        name: &str,
-        function: F,
-    ) -> Result<AggregatingState<F>, Error>
-    where
-        S: HasKeyedState,
-    {
-        self.keyed.declare::<AggregatingState<F>>(name, function)
-    }
-
-    /// Declares timers that the watermark fires. It is an error if the input has no watermarks.
-    pub fn event_time_timers(&mut self, name: &str) -> Result<Timers, Error>
-    where
-        S: HasTimers,
-    {
-        if !self.instance.operator.has_event_time {
-            return Err(Error::invalid(format!(
-                "timers `{name}` would never fire: {NEEDS_EVENT_TIME}"
-            )));
-        }
-        self.timers.declare(name, TimeDomain::EventTime)
-    }
-
-    /// Declares timers that the machine's clock fires. Those that are pending when the input ends
-    /// fire then, once; timers that they register do not.
-    pub fn processing_time_timers(&mut self, name: &str) -> Result<Timers, Error>
-    where
-        S: HasTimers,
-    {
-        self.timers.declare(name, TimeDomain::ProcessingTime)
-    }
-
-    /// Declares a map of which every instance holds an equal copy.
-    #[doc(alias = "getBroadcastState")]
-    pub fn broadcast_state<K: Key, V: Data>(
-        &mut self,
-        name: &str,
-    ) -> Result<BroadcastState<K, V>, Error>
-    where
-        S: HasBroadcastState,
-    {
-        self.broadcast.declare(name)
-    }
-}
-
-impl RuntimeContext<scope::Window> {
-    /// Has `declare` declare state for each window of a key, and not for the key. Such state is in
-    /// `window.state`, and goes when its window does. Windows that merge cannot have any.
-    #[doc(alias = "windowState")]
-    pub fn per_window<R>(&mut self, declare: impl FnOnce(&mut Self) -> R) -> R {
-        mem::swap(&mut self.keyed, &mut self.per_window);
-        let declared = declare(self);
-        mem::swap(&mut self.keyed, &mut self.per_window);
-        declared
-    }
-}
-
-pub(crate) const NEEDS_EVENT_TIME: &str = "the input has no timestamps; call `assign_timestamps_and_watermarks` on it, or use processing time";
 
 /// Whether an instance is being stopped by a failure or a cancellation.
 #[derive(Clone, Debug)]

@@ -16,6 +16,7 @@ handle! {
 }
 
 /// A side output in the job's list of them.
+#[derive(Clone)]
 pub(crate) struct SideOutputInfo {
     /// From any operator.
     pub(crate) is_read: bool,
@@ -80,7 +81,8 @@ impl SideOutputs {
     /// dropped and a warning is logged.
     ///
     /// # Panics
-    /// If the job reads the side output, but only from other operators, or if this is `close`.
+    /// If the job reads the side output, but only from other operators, or if this is `close`
+    /// or a callback for checkpoints.
     #[doc(alias = "output")]
     #[inline]
     pub fn collect<T: Send + 'static>(&mut self, output: SideOutput<T>, record: T) {
@@ -99,7 +101,10 @@ impl SideOutputs {
 
     #[cold]
     fn drop_record(&mut self, ticket: Ticket) {
-        assert!(!self.closed, "`close` cannot emit records; emit them in `finish`");
+        assert!(
+            !self.closed,
+            "`close` cannot emit records, nor can the callbacks for checkpoints; emit them in `finish`"
+        );
         if self.unread.contains(&ticket) {
             return;
         }
@@ -120,12 +125,6 @@ impl SideOutputs {
     #[inline]
     pub(crate) fn collectors(&mut self) -> impl Iterator<Item = &mut dyn AnyCollector> {
         self.read.iter_mut().map(|(_, collector)| &mut **collector)
-    }
-
-    /// From now on, emitting is a mistake and not a silent loss.
-    pub(crate) fn close(&mut self) {
-        self.read.clear();
-        self.closed = true;
     }
 
     pub(super) fn stand_in(&self) -> Self {

@@ -3,13 +3,25 @@
 use std::time::Instant;
 
 use super::{Context, JobContext, RuntimeContext, lifecycle};
-use crate::basics::error::Result;
+use crate::basics::{data::Data, error::Result, ids::CheckpointId};
 
 /// A description of an output, for [`Stream::sink_to`](crate::Stream::sink_to).
 ///
-/// Its instances write. Around them, it has one `prepare` and then one `commit` or `abort`, so
-/// that it can publish all of its output or none. A sink that needs neither is simpler as a
+/// It can deliver each record exactly once, by a two-phase commit. Its writers *stage* their
+/// output where readers do not see it. At each checkpoint they hand that over as a transaction,
+/// which is stored in the checkpoint, and committed when the checkpoint is complete. A job without
+/// a state directory does this only for savepoints and at its end.
+///
+/// ```text
+/// prepare ─▶ commit ─▶ abort ─▶ open ─▶ pre_commit ─▶ sync ─▶ commit ─▶ finish ─▶ close
+///            ▲ if restoring             ▲  each checkpoint      │
+///            │                          ╰───────────────────────┤
+///            ╰─────────────── after a failure ──────────────────╯
+/// ```
+///
+/// Only `open` and `pre_commit` run on the workers. A sink that needs none of this is simpler as a
 /// [`SinkFunction`] alone.
+#[doc(alias = "TwoPhaseCommittingSink", alias = "Committer")]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a sink for records of type `{T}`",
     note = "the text sinks need records that implement `Display`; `map` them to strings first"
@@ -18,21 +30,57 @@ pub trait Sink<T>: Send + Sync + 'static {
     /// What writes the records, in each instance.
     type Writer: SinkFunction<T>;
 
-    /// Runs once, before any operator opens. This is the place to refuse existing output.
+    /// All that is needed to publish what a writer has staged, also in another process. It is `()`
+    /// for a sink that stages nothing.
+    #[doc(alias = "Committable")]
+    type Transaction: Data;
+
+    /// Runs once, before any operator opens. This is the place to refuse existing output, unless
+    /// the job is [restored](JobContext::restored).
     fn prepare(&mut self, _job: &JobContext<'_>) -> Result {
         Ok(())
     }
 
-    /// Opens one instance.
+    /// Opens one instance. After a restart it runs again.
     fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer>;
 
-    /// Runs once, after every operator of the job has finished and closed without an error.
-    fn commit(&self) -> Result {
+    /// Takes what a writer has staged since the last call, after its `flush`. The last call comes
+    /// after its `finish`.
+    #[doc(alias = "prepareCommit")]
+    fn pre_commit(
+        &self,
+        _writer: &mut Self::Writer,
+        _checkpoint: CheckpointId,
+    ) -> Result<Option<Self::Transaction>> {
+        Ok(None)
+    }
+
+    /// Makes transactions survive a power cut, before the checkpoint that holds them is published.
+    fn sync(&self, _transactions: &[Self::Transaction]) -> Result {
         Ok(())
     }
 
-    /// Runs once if `prepare` succeeded but `commit` did not run or failed.
-    fn abort(&self) {}
+    /// Publishes the transactions of a complete checkpoint, oldest first. There may be none.
+    ///
+    /// A job that restores the checkpoint calls this again, so it must skip what is published.
+    fn commit(&self, _transactions: Vec<Self::Transaction>, _checkpoint: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// Discards all that is staged and has not been committed, also by a run that was killed. It
+    /// runs before the writers open, and after they have closed unless a commit is outstanding.
+    fn abort(&self) -> Result {
+        Ok(())
+    }
+
+    /// Runs after the last commit, if all input has ended. A finished job that is run again calls
+    /// it again.
+    fn finish(&self) -> Result {
+        Ok(())
+    }
+
+    /// Runs last, if `prepare` succeeded. It must keep what is staged.
+    fn close(&self) {}
 
     /// Whether it writes to standard output or standard error, where a progress bar would be in
     /// the way, and whose reader may leave early.
@@ -43,7 +91,8 @@ pub trait Sink<T>: Send + Sync + 'static {
 
 /// One instance of a sink, for [`Stream::add_sink`](crate::Stream::add_sink) or a [`Sink`].
 ///
-/// A slow sink slows the sources down; nothing piles up in between.
+/// A slow sink slows the sources down; nothing piles up in between. What it has flushed before a
+/// checkpoint is not sent again, so on its own it gets each record at least once.
 #[doc(alias = "RichSinkFunction", alias = "SinkWriter")]
 pub trait SinkFunction<T>: 'static {
     /// Takes one record.

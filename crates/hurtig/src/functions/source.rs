@@ -4,8 +4,9 @@ use std::task::Waker;
 
 use super::{Collector, InstanceInfo, JobContext, Now, RuntimeContext, Splits, WHOLE};
 use crate::{
-    basics::{data::Data, error::Result, handle::opaque_debug, time::Timestamp},
+    basics::{data::Data, error::Result, handle::opaque_debug, ids::CheckpointId, time::Timestamp},
     flow::Event,
+    state::OperatorStates,
 };
 
 /// A description of an input, for [`Environment::add_source`](crate::Environment::add_source).
@@ -50,6 +51,13 @@ pub trait Source: Send + Sync + 'static {
     /// Whether the input is known to end.
     fn boundedness(&self) -> Boundedness;
 
+    /// Whether a restored job can read on from exactly where a checkpoint left off. Its readers
+    /// then keep their positions in [operator state](crate::OperatorStates). If not, a job with a
+    /// state directory says at its start that a crash may lose records.
+    fn is_replayable(&self) -> bool {
+        false
+    }
+
     /// Whether several instances can share the work. If not, there is one, and its records are
     /// dealt to the next operator's instances in a way that keeps their order.
     fn is_parallel(&self) -> bool {
@@ -73,7 +81,7 @@ pub trait Source: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Opens one instance.
+    /// Opens one instance. After a restart it runs again.
     fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Reader>;
 }
 
@@ -96,6 +104,19 @@ pub trait SourceReader: 'static {
     /// supplies broadcast rules, data waits until this is false or the source has finished.
     fn has_backlog(&self) -> bool {
         false
+    }
+
+    /// Runs at each checkpoint, between two reads. This is the place to put the position after the
+    /// last emitted record into the operator state that [`Source::open`] declared.
+    #[doc(alias = "snapshotState")]
+    fn snapshot_state(&mut self, _checkpoint: CheckpointId, _state: &mut OperatorStates) -> Result {
+        Ok(())
+    }
+
+    /// Runs when this checkpoint and all before it are complete. A crash may skip it.
+    #[doc(alias = "notifyCheckpointComplete")]
+    fn checkpoint_complete(&mut self, _checkpoint: CheckpointId) -> Result {
+        Ok(())
     }
 
     /// Runs last, also after a failure or a cancellation.

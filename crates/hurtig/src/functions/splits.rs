@@ -3,11 +3,17 @@
 //! Idleness is decided here, and not where the watermarks are made, because only the source knows
 //! that nothing is unread. A split that is silent because the job is blocked is not idle.
 
-use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Instant};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Instant,
+};
 
 use super::{Alignment, InstanceInfo};
 use crate::{
     basics::time::{Timestamp, millis},
+    checkpoint::Restored,
     flow::{Event, SplitEvent, SplitId},
 };
 
@@ -32,6 +38,8 @@ pub(crate) struct Splits {
     /// When the next silent split goes idle.
     next_idle: Option<Timestamp>,
     has_paused: Cell<bool>,
+    /// The restored watermarks of splits that have yet to be opened, by their names.
+    restored: HashMap<String, Timestamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,10 +50,18 @@ enum Silence {
 }
 
 impl Splits {
-    pub(crate) fn new(instance: &Arc<InstanceInfo>) -> Self {
+    pub(crate) fn new(instance: &Arc<InstanceInfo>, restored: Option<&Restored>) -> Self {
         let (instance, rules) = (Arc::clone(instance), instance.operator.split_rules.clone());
         let name = format!("instance {}", instance.index);
+        let predecessors = restored.iter().flat_map(|restored| restored.predecessors());
+        let mut watermarks: HashMap<_, _> =
+            predecessors.flat_map(|own| own.split_watermarks.clone()).collect();
+        if restored.is_some_and(Restored::is_rescaled) {
+            // What an instance reads has changed.
+            watermarks.remove(&name);
+        }
         let mut splits = Self {
+            restored: watermarks,
             instance,
             rules,
             open: BTreeMap::new(),
@@ -73,9 +89,15 @@ impl Splits {
         if let Some(rules) = &self.rules
             && !self.open.contains_key(&number)
         {
-            rules.alignment.lock().add(self.id(number), &self.instance.operator.name, name);
+            let (id, mut group) = (self.id(number), rules.alignment.lock());
+            let watermark = self.restored.remove(&name);
+            group.add(id, &self.instance.operator.name, name);
             self.open.insert(number, Silence::None);
-            self.events.push(Event::Split(self.id(number), SplitEvent::Active));
+            self.events.push(Event::Split(id, SplitEvent::Active));
+            if let Some(watermark) = watermark {
+                group.report(id, watermark, 0);
+                self.events.push(Event::Split(id, SplitEvent::Reached(watermark)));
+            }
         }
     }
 
@@ -84,6 +106,21 @@ impl Splits {
             rules.alignment.lock().remove(self.id(number));
             self.events.push(Event::Split(self.id(number), SplitEvent::Finished));
         }
+    }
+
+    /// The splits that have a watermark, by their names.
+    pub(crate) fn watermarks(&self) -> Vec<(String, Timestamp)> {
+        let Some(group) = self.rules.as_ref().map(|rules| rules.alignment.lock()) else {
+            return Vec::new();
+        };
+        let open = self.open.keys().filter_map(|&number| group.status(self.id(number)));
+        let mut watermarks: Vec<_> =
+            open.filter_map(|own| Some((own.split, own.watermark?))).collect();
+        // Until the first read, the source has not said which of the restored splits it has.
+        if watermarks.is_empty() && self.open.contains_key(&WHOLE) {
+            watermarks.extend(self.restored.clone());
+        }
+        watermarks
     }
 
     pub(crate) fn finish_all(&mut self) {

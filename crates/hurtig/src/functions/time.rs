@@ -1,31 +1,16 @@
 //! What a callback knows about time.
 
-use std::{cell::Cell, rc::Rc, sync::Arc};
+use std::rc::Rc;
 
 use crate::basics::{
     handle::opaque_debug,
-    time::{Clock, NO_TIME, NO_TIMESTAMP, Timestamp},
+    time::{NO_TIMESTAMP, Now, Timestamp},
 };
 
 /// The times of the current record or timer: `ctx.time`.
 pub struct Time(pub(crate) Rc<Now>);
 
-/// One operator instance's context and collectors share this.
-pub(crate) struct Now {
-    /// What is emitted gets this timestamp.
-    pub(crate) timestamp: Cell<Timestamp>,
-    pub(crate) watermark: Cell<Timestamp>,
-    pub(crate) clock: Arc<Clock>,
-}
-
 opaque_debug!(Time);
-
-impl Now {
-    pub(crate) fn new(clock: &Arc<Clock>) -> Rc<Self> {
-        let (timestamp, watermark) = (Cell::new(NO_TIMESTAMP), Cell::new(NO_TIME));
-        Rc::new(Self { timestamp, watermark, clock: Arc::clone(clock) })
-    }
-}
 
 impl Time {
     /// The event time of the current record or event-time timer. What the callback emits has it too.

@@ -6,19 +6,21 @@
 
 use std::{mem, rc::Rc, sync::Arc, time::Instant};
 
-use super::Wiring;
+use super::{
+    Hooks, Wiring,
+    parts::{Cursor, Firing, OnTimer, Parts},
+};
 use crate::{
     basics::{
         error::Result,
+        ids::CheckpointId,
+        key_hash::KeyHash,
         place::Place,
-        time::{NO_TIMESTAMP, TimeDomain, Timestamp},
+        time::{NO_TIME, NO_TIMESTAMP, TimeDomain, Timestamp},
     },
-    flow::{AnyBatch, Batch, Event, Labels, Mark, Operator},
-    functions::{
-        Collector, Context, InstanceInfo, Now, OwnContext, RuntimeContext,
-        accumulator::Accumulators,
-    },
-    state::Timer,
+    checkpoint::{Restored, SavedInstance, Snapshot},
+    flow::{AnyBatch, Barrier, Batch, Event, Operator},
+    functions::{Collector, Keeper, OwnContext, RuntimeContext, accumulator::Accumulators},
 };
 
 /// A function `F` with its context `C`, which emits `Out`.
@@ -26,50 +28,66 @@ pub(crate) struct FunctionOperator<F, C, Out> {
     parts: Parts<F, C, Out>,
     inputs: Vec<Input<F, C, Out>>,
     end_round: fn(&mut F, &mut C) -> Result<Option<Instant>>,
-    finish: Finish<F, Out>,
-    close: Close<F>,
-    instance: Arc<InstanceInfo>,
+    at_barrier: Option<AtBarrier<F>>,
+    hooks: Hooks<F, Out>,
+    keeper: Keeper,
+    is_finished: bool,
     /// The last request for live accumulators that has been answered.
     reported: u64,
 }
 
-pub(super) struct Parts<F, C, Out> {
-    pub(super) function: F,
-    pub(super) ctx: C,
-    pub(super) out: Collector<Out>,
-    now: Rc<Now>,
-    on_timer: OnTimer<F, C, Out>,
-}
-
 type Input<F, C, Out> = Box<dyn FnMut(&mut Parts<F, C, Out>, &mut dyn AnyBatch) -> Result>;
-type OnTimer<F, C, Out> = fn(&mut F, Timer, &mut C, &mut Collector<Out>) -> Result;
-pub(crate) type Finish<F, Out> = fn(&mut F, &mut Context, &mut Collector<Out>) -> Result;
-pub(crate) type Close<F> = fn(&mut F, &mut Context) -> Result;
+type AtBarrier<F> = Box<dyn Fn(&mut F, CheckpointId) -> Result>;
 
 impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out> {
-    /// Runs the opener. The operator has no inputs yet.
+    /// Runs the opener, and restores what it has declared. The operator has no inputs yet.
     pub(crate) fn open<S>(
         wiring: Wiring,
         opener: impl FnOnce(&mut RuntimeContext<S>) -> Result<F>,
     ) -> Result<Self> {
         let Wiring { instance, main, side } = wiring;
-        let mut rt = RuntimeContext::new(Arc::clone(&instance));
+        let mut rt = RuntimeContext::new(Arc::clone(&instance))?;
+        let is_finished = rt.has_finished();
+        // A stateless function's name may be another's by now, so it waits to be told the watermark.
+        let timed = rt
+            .resumed()
+            .filter(|_| instance.operator.is_stateful)
+            .map_or(&[][..], Restored::predecessors);
+        let watermark = timed.iter().map(|own| own.watermark).max().unwrap_or(NO_TIME);
+        let is_firing = timed.iter().any(|own| own.is_firing);
+        let now = Rc::clone(&rt.now);
+        now.watermark.set(watermark);
+        now.horizon.set(if is_firing { NO_TIME } else { watermark });
+
         let function = opener(&mut rt)?;
-        let now = Now::new(&instance.job.clock);
-        let (ctx, out) = (rt.into_context(side, &now), Collector::new(main, &instance, &now));
+        let keeper = Keeper::new(&instance, &rt.ledger, &mut rt.accumulators)?;
+        let (ctx, out) = (rt.into_context(side)?, Collector::new(main, &instance, &now));
+        let on_timer: OnTimer<F, C, Out> = |_, _, _, _| Ok(());
+        let mut parts = Parts { function, ctx, out, now, on_timer, instance, is_firing };
+        if watermark != NO_TIME && !is_firing {
+            parts.pass_on(Event::Watermark(watermark));
+        }
         Ok(Self {
-            parts: Parts { function, ctx, out, now, on_timer: |_, _, _, _| Ok(()) },
+            parts,
             inputs: Vec::new(),
             end_round: |_, _| Ok(None),
-            finish: |_, _, _| Ok(()),
-            close: |_, _| Ok(()),
-            instance,
+            at_barrier: None,
+            hooks: Hooks::NONE,
+            keeper,
+            is_finished,
             reported: 0,
         })
     }
 
-    pub(crate) fn lifecycle(self, finish: Finish<F, Out>, close: Close<F>) -> Self {
-        Self { finish, close, ..self }
+    pub(crate) fn hooks(self, hooks: Hooks<F, Out>) -> Self {
+        Self { hooks, ..self }
+    }
+
+    pub(super) fn each_barrier(
+        self,
+        at_barrier: impl Fn(&mut F, CheckpointId) -> Result + 'static,
+    ) -> Self {
+        Self { at_barrier: Some(Box::new(at_barrier)), ..self }
     }
 
     pub(crate) fn on_timer(mut self, on_timer: OnTimer<F, C, Out>) -> Self {
@@ -131,7 +149,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
     }
 
     /// Passes all output on, and leaves nothing of the last record behind.
-    fn flush(&mut self) {
+    fn flush(&mut self) -> Result {
         let Parts { ctx, out, now, .. } = &mut self.parts;
         out.set_origin(None);
         out.set_split(None);
@@ -140,165 +158,132 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
             side.set_split(None);
         }
         now.timestamp.set(NO_TIMESTAMP);
-        ctx.table().into_iter().for_each(|table| table.release());
-    }
-}
-
-impl<F, C: OwnContext, Out: Send + 'static> Parts<F, C, Out> {
-    /// What the timers emit goes out before the watermark that fired them.
-    fn mark(&mut self, event: Event) -> Result {
-        if let Event::Watermark(watermark) = event {
-            if watermark <= self.now.watermark.get() {
-                return Ok(());
-            }
-            self.now.watermark.set(watermark);
-            self.fire(TimeDomain::EventTime, watermark)?;
-        }
-        self.out.mark(event);
-        self.ctx.side_outputs().collectors().for_each(|side| side.mark(event));
-        Ok(())
+        Ok(ctx.table().map_or(Ok(()), |table| table.release())?)
     }
 
-    fn fire(&mut self, domain: TimeDomain, up_to: Timestamp) -> Result {
-        while !self.out.is_stopping()
-            && let Some(timer) = self.ctx.table().and_then(|table| table.next_due(domain, up_to))
-        {
-            self.now.timestamp.set(if domain == TimeDomain::EventTime {
-                timer.time
-            } else {
-                NO_TIMESTAMP
-            });
-            (self.on_timer)(&mut self.function, timer, &mut self.ctx, &mut self.out)?;
-        }
-        self.now.timestamp.set(NO_TIMESTAMP);
-        Ok(())
+    fn next_processing_time(&mut self) -> Option<Timestamp> {
+        self.parts.ctx.table()?.next_processing_time()
     }
 
-    fn next_processing_timer(&mut self) -> Option<Timestamp> {
-        self.ctx.table()?.2.earliest(TimeDomain::ProcessingTime)
+    fn report_accumulators(&mut self) {
+        self.parts.instance.report_accumulators(self.parts.ctx.accumulators().copy());
     }
-}
-
-/// Walks through the labels of a batch, beside the loop over its records.
-pub(super) struct Cursor<'a> {
-    times: &'a [Timestamp],
-    marks: &'a [Mark],
-    next_mark: usize,
-}
-
-impl<'a> Cursor<'a> {
-    #[inline]
-    pub(super) fn new(labels: &'a Labels) -> Self {
-        Self {
-            times: &labels.times,
-            marks: &labels.marks,
-            next_mark: place_of_first(&labels.marks),
-        }
-    }
-
-    /// Handles the marks before a record, and sets its timestamp. Returns whether to go on.
-    #[inline]
-    pub(super) fn reach<F, C: OwnContext, Out: Send + 'static>(
-        &mut self,
-        index: usize,
-        parts: &mut Parts<F, C, Out>,
-    ) -> Result<bool> {
-        if index == self.next_mark {
-            self.marks = handle_marks(self.marks, index, parts)?;
-            self.next_mark = place_of_first(self.marks);
-        }
-        if let Some(&time) = self.times.get(index) {
-            parts.now.timestamp.set(time);
-        }
-        Ok(!parts.out.is_stopping())
-    }
-
-    /// Handles the marks after the last record.
-    pub(super) fn finish<F, C: OwnContext, Out: Send + 'static>(
-        self,
-        parts: &mut Parts<F, C, Out>,
-    ) -> Result {
-        handle_marks(self.marks, usize::MAX, parts).map(drop)
-    }
-}
-
-#[inline]
-fn place_of_first(marks: &[Mark]) -> usize {
-    marks.first().map_or(usize::MAX, |mark| mark.at)
-}
-
-/// Returns the marks that are after `index`.
-#[inline(never)]
-fn handle_marks<'a, F, C: OwnContext, Out: Send + 'static>(
-    mut marks: &'a [Mark],
-    index: usize,
-    parts: &mut Parts<F, C, Out>,
-) -> Result<&'a [Mark]> {
-    while let Some((mark, rest)) = marks.split_first().filter(|(mark, _)| mark.at <= index) {
-        parts.mark(mark.event)?;
-        marks = rest;
-    }
-    Ok(marks)
 }
 
 impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperator<F, C, Out> {
     fn push(&mut self, port: usize, batch: &mut dyn AnyBatch) -> Result {
+        if self.parts.is_firing && batch.len() > 0 {
+            self.parts.go_on_firing(Firing::All)?;
+            self.flush()?;
+        }
         self.inputs[port](&mut self.parts, batch)?;
-        self.flush();
-        Ok(())
+        self.flush()
     }
 
     fn mark(&mut self, event: Event) -> Result {
-        self.parts.mark(event)?;
-        self.flush();
-        Ok(())
+        self.parts.mark(event, Firing::MayPause)?;
+        self.flush()
     }
 
     fn end_round(&mut self) -> Result<Option<Instant>> {
-        if self.parts.next_processing_timer().is_some() {
-            self.parts.fire(TimeDomain::ProcessingTime, self.instance.job.clock.now())?;
+        let job = Arc::clone(&self.parts.instance.job);
+        if job.is_dry_run {
+            return Ok(None);
+        }
+        self.parts.go_on_firing(Firing::MayPause)?;
+        if self.next_processing_time().is_some() {
+            let (domain, now) = (TimeDomain::ProcessingTime, job.clock.now());
+            self.parts.fire(domain, now, Firing::MayPause)?;
+            self.parts.ctx.table().map_or(Ok(()), |table| table.sweep(domain, now))?;
         }
         let wanted = (self.end_round)(&mut self.parts.function, &mut self.parts.ctx)?;
-        self.flush();
-        let request = self.instance.job.accumulator_requests();
+        self.flush()?;
+        let request = job.accumulator_requests();
         if mem::replace(&mut self.reported, request) != request {
-            self.instance.report_accumulators(self.parts.ctx.accumulators().copy());
+            self.report_accumulators();
         }
-        let timer = self.parts.next_processing_timer();
-        Ok(wanted
-            .into_iter()
-            .chain(timer.and_then(|time| self.instance.job.clock.deadline(time)))
-            .min())
+        let timer = self.next_processing_time().and_then(|time| job.clock.deadline(time));
+        Ok([wanted, timer, self.parts.is_firing.then(Instant::now)].into_iter().flatten().min())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.parts.is_firing
+    }
+
+    fn snapshot(&mut self, barrier: Barrier, input_watermarks: [Timestamp; 2]) -> Result {
+        let Parts { function, ctx, .. } = &mut self.parts;
+        if barrier.saves_state {
+            ctx.with_mute(|ctx| (self.hooks.snapshot_state)(function, barrier.checkpoint, ctx))?;
+        }
+        self.at_barrier
+            .iter()
+            .try_for_each(|at_barrier| at_barrier(function, barrier.checkpoint))?;
+        if !barrier.saves_state {
+            return Ok(());
+        }
+        let Parts { ctx, now, instance, is_firing, .. } = &mut self.parts;
+        let (watermark, is_firing, is_finished) =
+            (now.watermark.get(), *is_firing, self.is_finished);
+        let own = SavedInstance {
+            watermark,
+            input_watermarks,
+            is_firing,
+            is_finished,
+            ..Default::default()
+        };
+        let mut snapshot = Snapshot { instance: own, ..Default::default() };
+        ctx.table().map_or(Ok(()), |table| table.save(&instance.job.scratch, &mut snapshot))?;
+        Ok(ctx.with_plain(|ctx| {
+            self.keeper.hand_in(
+                snapshot,
+                &ctx.operator_state,
+                Some(&mut ctx.broadcast.0),
+                &ctx.accumulators,
+            )
+        })?)
+    }
+
+    fn checkpoint_complete(&mut self, checkpoint: CheckpointId) -> Result {
+        let Parts { function, ctx, .. } = &mut self.parts;
+        ctx.with_mute(|ctx| (self.hooks.checkpoint_complete)(function, checkpoint, ctx))
     }
 
     /// Processing-time timers fire early and once, where Flink would drop them.
     fn finish(&mut self) -> Result {
+        if mem::replace(&mut self.is_finished, true) {
+            return Ok(());
+        }
         // An operator that is chained to the one that makes watermarks has not been sent the last.
-        if self.instance.operator.has_event_time {
+        if self.parts.instance.operator.has_event_time {
             self.parts.now.watermark.set(Timestamp::MAX);
         }
         self.parts.ctx.table().into_iter().for_each(|table| table.2.freeze());
-        self.parts.fire(TimeDomain::ProcessingTime, Timestamp::MAX)?;
+        self.parts.fire(TimeDomain::ProcessingTime, Timestamp::MAX, Firing::All)?;
         if self.parts.out.is_stopping() {
             return Ok(());
         }
-        let Parts { function, ctx, out, .. } = &mut self.parts;
-        ctx.with_plain(|ctx| (self.finish)(function, ctx, out))?;
-        self.flush();
-        Ok(())
+        let Parts { function, ctx, out, instance, .. } = &mut self.parts;
+        ctx.with_plain(|ctx| (self.hooks.finish)(function, ctx, out))?;
+        if instance.job.takes_checkpoints {
+            self.report_accumulators();
+        }
+        self.flush()
     }
 
     fn close(&mut self) -> Result {
-        self.parts.ctx.with_plain(|ctx| {
-            ctx.side_outputs.close();
-            (self.close)(&mut self.parts.function, ctx)?;
-            self.instance
-                .report_accumulators(mem::replace(&mut ctx.accumulators, Accumulators::none()));
+        let Parts { function, ctx, instance, .. } = &mut self.parts;
+        ctx.with_mute(|ctx| {
+            (self.hooks.close)(function, ctx)?;
+            instance.report_accumulators(mem::replace(&mut ctx.accumulators, Accumulators::none()));
             Ok(())
         })
     }
 
     fn place(&self) -> Option<Place> {
         self.parts.out.place()
+    }
+
+    fn key(&mut self) -> Option<KeyHash> {
+        self.parts.ctx.table()?.current_hash()
     }
 }

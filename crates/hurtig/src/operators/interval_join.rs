@@ -6,10 +6,10 @@
 
 use std::{mem, ops::RangeInclusive, sync::Arc};
 
-use super::{FunctionOperator, KeySelector, Late, Wiring, window::time_of};
+use super::{FunctionOperator, KeySelector, Late, Wiring, hooks, window::time_of};
 use crate::{
     basics::{
-        data::Data,
+        data::{Data, Key},
         error::Result,
         time::{TimeDomain::EventTime, Timestamp},
     },
@@ -33,6 +33,9 @@ pub(crate) struct IntervalJoin<K, L, R> {
 /// By timestamp, and then by arrival. Most keys have only a few records at a time.
 type Buffer<T> = SmallMap<(Timestamp, u64), T, 3>;
 
+/// The records that came with the watermark at their own timestamp are numbered from here on.
+const AT_WATERMARK: u64 = 1 << 63;
+
 /// The most by which a silent key outlives its records. Sweeping seldom costs less.
 const SWEEP_INTERVAL: i128 = 4_096;
 
@@ -45,14 +48,7 @@ struct Side<T> {
     late: Late<T>,
 }
 
-/// Numbers the records of both sides, to tell which came before the watermark last rose.
-struct Arrivals {
-    count: u64,
-    watermark: Timestamp,
-    before_watermark: u64,
-}
-
-impl<K: 'static, L: Data, R: Data> IntervalJoin<K, L, R> {
+impl<K: Key, L: Data, R: Data> IntervalJoin<K, L, R> {
     pub(crate) fn open<F: ProcessJoinFunction<K, L, R>>(
         &self,
         wiring: Wiring,
@@ -62,51 +58,42 @@ impl<K: 'static, L: Data, R: Data> IntervalJoin<K, L, R> {
             let (lower, upper) = self.bounds.clone().into_inner();
             let left = Side::open(rt, "left", lower..=upper, self.late_outputs.0)?;
             let right = Side::open(rt, "right", -upper..=-lower, self.late_outputs.1)?;
-            let arrivals = Arrivals { count: 0, watermark: Timestamp::MIN, before_watermark: 0 };
-            Ok((left, right, arrivals, opener(rt)?))
+            rt.own_timers()?;
+            Ok((left, right, opener(rt)?))
         };
         let operator = FunctionOperator::open(wiring, open)?
-            .keyed_input(
-                Arc::clone(&self.left_key),
-                |(own, other, arrivals, function), record, ctx, out| {
-                    own.join(
-                        record,
-                        other,
-                        arrivals,
-                        ctx,
-                        |(left, left_timestamp), (right, right_timestamp), ctx| {
-                            emit(
-                                function,
-                                Joined { left, right, left_timestamp, right_timestamp },
-                                ctx,
-                                out,
-                            )
-                        },
-                    )
-                },
-            )
-            .keyed_input(
-                Arc::clone(&self.right_key),
-                |(other, own, arrivals, function), record, ctx, out| {
-                    own.join(
-                        record,
-                        other,
-                        arrivals,
-                        ctx,
-                        |(right, right_timestamp), (left, left_timestamp), ctx| {
-                            emit(
-                                function,
-                                Joined { left, right, left_timestamp, right_timestamp },
-                                ctx,
-                                out,
-                            )
-                        },
-                    )
-                },
-            )
-            .on_timer(|(left, right, arrivals, _), _, ctx, _| {
-                arrivals.observe(ctx.time.watermark());
-                let last = left.sweep(arrivals, ctx)?.max(right.sweep(arrivals, ctx)?);
+            .keyed_input(Arc::clone(&self.left_key), |(own, other, function), record, ctx, out| {
+                own.join(
+                    record,
+                    other,
+                    ctx,
+                    |(left, left_timestamp), (right, right_timestamp), ctx| {
+                        emit(
+                            function,
+                            Joined { left, right, left_timestamp, right_timestamp },
+                            ctx,
+                            out,
+                        )
+                    },
+                )
+            })
+            .keyed_input(Arc::clone(&self.right_key), |(other, own, function), record, ctx, out| {
+                own.join(
+                    record,
+                    other,
+                    ctx,
+                    |(right, right_timestamp), (left, left_timestamp), ctx| {
+                        emit(
+                            function,
+                            Joined { left, right, left_timestamp, right_timestamp },
+                            ctx,
+                            out,
+                        )
+                    },
+                )
+            })
+            .on_timer(|(left, right, _), _, ctx, _| {
+                let last = left.sweep(ctx)?.max(right.sweep(ctx)?);
                 last.into_iter().for_each(|expiry| left.schedule_sweep(expiry, ctx));
                 Ok(())
             })
@@ -115,10 +102,7 @@ impl<K: 'static, L: Data, R: Data> IntervalJoin<K, L, R> {
                 right.late.report();
                 Ok(None)
             })
-            .lifecycle(
-                |(.., function), ctx, out| function.finish(ctx, out),
-                |(.., function), ctx| function.close(ctx),
-            );
+            .hooks(hooks!(|(.., function)| function));
         Ok(operator.boxed())
     }
 }
@@ -134,15 +118,6 @@ fn emit<K, L, R, F: ProcessJoinFunction<K, L, R>>(
     if out.is_stopping() { Ok(()) } else { function.process_element(pair, ctx, out) }
 }
 
-impl Arrivals {
-    #[inline]
-    fn observe(&mut self, watermark: Timestamp) {
-        if mem::replace(&mut self.watermark, watermark) != watermark {
-            self.before_watermark = self.count;
-        }
-    }
-}
-
 impl<T: Data> Side<T> {
     fn open(
         rt: &mut RuntimeContext<Keyed>,
@@ -152,10 +127,10 @@ impl<T: Data> Side<T> {
     ) -> Result<Self> {
         let lifetime = clamp(*partners.end()).max(0);
         Ok(Self {
-            buffer: rt.own_state(name)?,
+            buffer: rt.own_state(name, "the records of a join")?,
             partners,
             lifetime,
-            late: Late::new(late, rt.instance()),
+            late: Late::new(late, &rt.instance),
         })
     }
 
@@ -164,20 +139,19 @@ impl<T: Data> Side<T> {
         &mut self,
         record: T,
         other: &Side<U>,
-        arrivals: &mut Arrivals,
         ctx: &mut KeyedContext<K>,
         mut matched: impl FnMut((&T, Timestamp), (&U, Timestamp), &mut KeyedContext<K>) -> Result,
     ) -> Result {
         let time = time_of(&record, EventTime, ctx)?;
-        arrivals.observe(ctx.time.watermark());
-        if time < arrivals.watermark {
+        let watermark = ctx.time.watermark();
+        if time < watermark {
             self.late.take(record, ctx);
             return Ok(());
         }
         let (own, partners) = ctx.state.get((self.buffer, other.buffer))?;
         let is_new = own.is_empty() && partners.is_empty();
-        self.drop_expired(own, arrivals);
-        other.drop_expired(partners, arrivals);
+        self.drop_expired(own, watermark);
+        other.drop_expired(partners, watermark);
 
         let (from, to) =
             (i128::from(time) + self.partners.start(), i128::from(time) + self.partners.end());
@@ -192,8 +166,11 @@ impl<T: Data> Side<T> {
             })?;
             *ctx.state.get(other.buffer)? = partners;
         }
-        arrivals.count += 1;
-        ctx.state.get(self.buffer)?.get_or_insert_with((time, arrivals.count), || record);
+        let own = ctx.state.get(self.buffer)?;
+        let before = own.last_key_up_to((time, u64::MAX)).filter(|(at, _)| *at == time);
+        let least = if time == watermark { AT_WATERMARK } else { 0 };
+        let arrival = before.map_or(0, |(_, arrival)| arrival + 1).max(least);
+        own.get_or_insert_with((time, arrival), || record);
         if is_new {
             self.schedule_sweep(time.saturating_add(self.lifetime), ctx);
         }
@@ -203,8 +180,8 @@ impl<T: Data> Side<T> {
     /// As in Flink, a record goes when the watermark *rises* to its expiry. One that arrives with
     /// the watermark already there stays until the next rise.
     #[inline]
-    fn drop_expired(&self, buffer: &mut Buffer<T>, arrivals: &Arrivals) {
-        let rise = (arrivals.watermark, arrivals.before_watermark);
+    fn drop_expired(&self, buffer: &mut Buffer<T>, watermark: Timestamp) {
+        let rise = (watermark, if self.lifetime == 0 { AT_WATERMARK - 1 } else { u64::MAX });
         while buffer
             .pop_first_if(|(time, arrival)| (time.saturating_add(self.lifetime), arrival) <= rise)
             .is_some()
@@ -212,13 +189,9 @@ impl<T: Data> Side<T> {
     }
 
     /// Drops what has expired, and returns when the rest will have.
-    fn sweep<K>(
-        &self,
-        arrivals: &Arrivals,
-        ctx: &mut KeyedContext<K>,
-    ) -> Result<Option<Timestamp>> {
+    fn sweep<K>(&self, ctx: &mut KeyedContext<K>) -> Result<Option<Timestamp>> {
         let buffer = ctx.state.get(self.buffer)?;
-        self.drop_expired(buffer, arrivals);
+        self.drop_expired(buffer, ctx.time.watermark());
         Ok(buffer
             .last_key_up_to((Timestamp::MAX, u64::MAX))
             .map(|(time, _)| time.saturating_add(self.lifetime)))

@@ -4,7 +4,7 @@ use std::{borrow::Borrow, sync::Arc};
 
 use serde::Serialize;
 
-use super::{FunctionOperator, function::Cursor};
+use super::{FunctionOperator, parts::Cursor};
 use crate::{
     basics::{data::Key, error::Result, key_hash::KeyHash},
     flow::Batch,
@@ -87,7 +87,7 @@ fn hash_all<T>(
     Ok(())
 }
 
-impl<F: 'static, K: 'static, Out: Send + 'static> FunctionOperator<F, KeyedContext<K>, Out> {
+impl<F: 'static, K: Key, Out: Send + 'static> FunctionOperator<F, KeyedContext<K>, Out> {
     /// Adds the next input, whose batches have been partitioned by `selector`.
     pub(crate) fn keyed_input<In: 'static>(
         self,
@@ -100,7 +100,7 @@ impl<F: 'static, K: 'static, Out: Send + 'static> FunctionOperator<F, KeyedConte
             for (chunk, hashes) in labels.hashes.chunks(LOOK_AHEAD).enumerate() {
                 parts.ctx.keyed_table().load(hashes, |table, slots| {
                     selector.resolve(records.as_slice(), hashes, table, slots);
-                });
+                })?;
                 for (index, record) in records.by_ref().take(hashes.len()).enumerate() {
                     if !cursor.reach(chunk * LOOK_AHEAD + index, parts)? {
                         return Ok(());
@@ -108,7 +108,7 @@ impl<F: 'static, K: 'static, Out: Send + 'static> FunctionOperator<F, KeyedConte
                     parts.ctx.keyed_table().select_loaded(index);
                     callback(&mut parts.function, record, &mut parts.ctx, &mut parts.out)?;
                 }
-                parts.ctx.keyed_table().release();
+                parts.ctx.keyed_table().release()?;
             }
             cursor.finish(parts)
         })

@@ -3,11 +3,14 @@
 //! Only the loops over records are generic. Nothing here knows about threads or timely.
 
 mod function;
+mod gatherer;
+mod hooks;
 mod interval_join;
 mod keyed;
 mod late;
 mod map;
 mod partition;
+mod parts;
 mod sink;
 mod source;
 mod timestamps;
@@ -15,7 +18,9 @@ mod window;
 
 use std::sync::Arc;
 
-pub(crate) use function::{Close, Finish, FunctionOperator};
+pub(crate) use function::FunctionOperator;
+pub(crate) use gatherer::open_gatherer;
+pub(crate) use hooks::{Hooks, forward_hooks, hooks};
 pub(crate) use interval_join::IntervalJoin;
 pub(crate) use keyed::{BorrowedKey, KeySelector, OwnedKey};
 pub(crate) use late::Late;

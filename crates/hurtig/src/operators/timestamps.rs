@@ -22,8 +22,14 @@ use crate::{
         error::{Error, ErrorKind, Result},
         time::{NO_TIME, NO_TIMESTAMP, Timestamp, millis},
     },
-    flow::{AnyBatch, Batch, Event, Mark, Operator, Outlet, SplitEvent, SplitId, push_mark},
-    functions::{InstanceInfo, Oddity, WatermarkGenerator, WatermarkRules, WatermarkStrategy},
+    checkpoint::Snapshot,
+    flow::{
+        AnyBatch, Barrier, Batch, Event, Mark, Operator, Outlet, SplitEvent, SplitId, push_mark,
+    },
+    functions::{
+        InstanceInfo, Oddity, WatermarkGenerator, WatermarkRules, WatermarkStrategy,
+        accumulator::Accumulators,
+    },
 };
 
 const PERIOD: Duration = Duration::from_millis(200);
@@ -240,6 +246,14 @@ where
         }
         self.records(split, start, &records[start..], &labels.times[start..]);
         Self::emit(&self.outlet, &mut self.out, batch);
+        Ok(())
+    }
+
+    /// Only its count of records from the future. The source saves each split's watermark.
+    fn snapshot(&mut self, barrier: Barrier, _: [Timestamp; 2]) -> Result {
+        if barrier.saves_state {
+            self.instance.hand_in(Snapshot::default(), Accumulators::none());
+        }
         Ok(())
     }
 

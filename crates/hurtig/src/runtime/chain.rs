@@ -7,7 +7,13 @@ use super::{
     link::Link,
     parcel::{Notice, Parcel},
 };
-use crate::flow::{AnyBatch, Channel, Outlet, Slot};
+use crate::{
+    basics::{
+        ids::CheckpointId,
+        time::{NO_TIME, Timestamp},
+    },
+    flow::{AnyBatch, Barrier, Channel, Outlet, Slot},
+};
 
 pub(super) struct Chain<'a> {
     stage: &'a Stage,
@@ -15,6 +21,7 @@ pub(super) struct Chain<'a> {
     /// The operators, and then the senders.
     slots: Vec<Rc<Slot>>,
     told_caught_up: bool,
+    is_finished: bool,
 }
 
 impl<'a> Chain<'a> {
@@ -22,7 +29,7 @@ impl<'a> Chain<'a> {
         let slot =
             |(index, name)| Rc::new(Slot::new(Arc::clone(name), index, Rc::clone(&link.task)));
         let slots = stage.slot_names().enumerate().map(slot).collect();
-        Self { stage, link, slots, told_caught_up: false }
+        Self { stage, link, slots, told_caught_up: false, is_finished: false }
     }
 
     pub(super) fn head(&self) -> &Slot {
@@ -61,7 +68,29 @@ impl<'a> Chain<'a> {
 
     /// Returns the earliest time at which an operator wants another round.
     pub(super) fn end_round(&self) -> Option<Instant> {
-        self.slots.iter().filter_map(|slot| slot.call(|operator| operator.end_round())?).min()
+        let running = self.slots.iter().filter(|_| !self.is_finished);
+        running.filter_map(|slot| slot.call(|operator| operator.end_round())?).min()
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.slots.iter().any(|slot| slot.call(|operator| Ok(operator.is_busy())) == Some(true))
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    pub(super) fn snapshot(&self, barrier: Barrier, mut input_watermarks: [Timestamp; 2]) {
+        for slot in &self.slots {
+            slot.call(|operator| operator.snapshot(barrier, input_watermarks));
+            input_watermarks = [NO_TIME; 2];
+        }
+    }
+
+    pub(super) fn checkpoint_complete(&self, checkpoint: CheckpointId) {
+        for slot in &self.slots {
+            slot.call(|operator| operator.checkpoint_complete(checkpoint));
+        }
     }
 
     /// Tells the next stages, once.
@@ -72,6 +101,7 @@ impl<'a> Chain<'a> {
     }
 
     pub(super) fn finish(&mut self) {
+        self.is_finished = true;
         for slot in &self.slots {
             slot.call(|operator| operator.finish());
         }

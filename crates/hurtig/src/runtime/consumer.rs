@@ -1,7 +1,8 @@
 //! Drives a stage that has inputs.
 
 use super::{
-    Graph, Role, Stage,
+    Execution, Graph, Role, Stage,
+    barrier::Participant,
     chain::Chain,
     gate::Gate,
     inputs::Inputs,
@@ -40,12 +41,12 @@ impl<'a, 'c> Consumer<'a, 'c> {
         }
     }
 
-    pub(super) fn run(&mut self) -> Result {
+    pub(super) fn run(&mut self, execution: &Execution) -> Result {
         let link = self.link;
         if self.rules_gate.is_none() {
             self.chain.open();
         }
-        let mut deadline = None;
+        let (mut deadline, mut participant) = (None, Participant::default());
         while !link.task.is_halted() {
             if let Some(delivery) = link.next_delivery() {
                 self.deliver(delivery)?;
@@ -55,15 +56,26 @@ impl<'a, 'c> Consumer<'a, 'c> {
                 for event in self.inputs.take_endings() {
                     self.chain.head().call(|head| head.mark(event));
                 }
-                deadline = self.chain.end_round();
-                if self.inputs.all(Notice::End, |_| true) {
-                    self.chain.finish();
-                    break;
-                }
+                deadline = execution.end_round(self.chain, deadline);
                 if self.inputs.all(Notice::CaughtUp, |_| true) {
                     self.chain.caught_up();
                 }
-                link.next_round();
+                if self.inputs.all(Notice::End, |_| true)
+                    && !self.chain.is_finished()
+                    && !self.chain.is_busy()
+                {
+                    self.chain.finish();
+                    deadline = None;
+                }
+                let is_open = self.rules_gate.is_none() && self.data_gate.is_none();
+                if !participant.next_round(
+                    execution,
+                    link,
+                    self.chain,
+                    is_open.then(|| self.inputs.watermarks()),
+                ) {
+                    break;
+                }
             } else {
                 link.sleep(deadline);
             }

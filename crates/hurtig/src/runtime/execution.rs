@@ -5,13 +5,19 @@ use std::{
         Arc, Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
+    task::Waker,
     thread::{self, Thread},
     time::{Duration, Instant},
 };
 
 use timely::communication::{Hooks, allocator::ProcessBuilder};
 
-use super::{Graph, stamp::Stamp, worker};
+use super::{
+    Barriers, Graph,
+    chain::Chain,
+    stamp::{Round, Stamp},
+    worker,
+};
 use crate::{
     basics::error::{Error, ErrorKind},
     flow::{Task, TaskStatus},
@@ -31,7 +37,11 @@ pub(crate) struct Execution {
     stopped: AtomicBool,
     /// How many times a source has read something.
     reads: AtomicU64,
+    /// How many rounds an operator has ended that it had asked for.
+    alarms: AtomicU64,
     tick_requested: AtomicBool,
+    round_requested: AtomicBool,
+    is_draining: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -41,6 +51,7 @@ struct State {
     threads: Vec<Thread>,
     running: usize,
     is_ticking: bool,
+    barriers: Barriers,
     failure: Option<(Stamp, Error)>,
     stop_at: Option<Instant>,
     abandon_at: Option<Instant>,
@@ -51,9 +62,22 @@ impl Execution {
         let workers = graph.workers();
         let instances = |count| (0..count).map(|_| Arc::default()).collect();
         let statuses = graph.stages.iter().map(|stage| instances(stage.parallelism)).collect();
-        let (stopped, reads, tick_requested, state, changed) = Default::default();
-        let execution =
-            Arc::new(Self { graph, statuses, stopped, reads, tick_requested, state, changed });
+        let barriers = Barriers::new(graph.stages.iter().map(|stage| stage.parallelism).sum());
+        let state = Mutex::new(State { barriers, ..State::default() });
+        let (stopped, reads, alarms, tick_requested, round_requested, is_draining, changed) =
+            Default::default();
+        let execution = Arc::new(Self {
+            graph,
+            statuses,
+            stopped,
+            reads,
+            alarms,
+            tick_requested,
+            round_requested,
+            is_draining,
+            state,
+            changed,
+        });
 
         let has_core = thread::available_parallelism().is_ok_and(|cores| workers <= cores.get());
         let allocators = ProcessBuilder::new_typed_vector(workers, Hooks::default().refill, None);
@@ -91,13 +115,43 @@ impl Execution {
         self.changed.notify_all();
     }
 
-    /// Waits for the outcome, or for at most `timeout`.
-    pub(crate) fn wait(&self, timeout: Option<Duration>) -> Option<Result<(), Error>> {
-        let until = timeout.map(|timeout| Instant::now() + timeout);
-        let has_ended = self.wait_for_end(until, |_| false);
-        has_ended.then(|| {
-            self.state().failure.take().map_or(Ok(()), |(_, error)| Err(self.name_stuck(error)))
-        })
+    /// Waits until the job has ended, and returns its outcome.
+    pub(crate) fn wait(&self) -> Result<(), Error> {
+        self.wait_for_end(None, |_| false);
+        let failure = self.state().failure.take();
+        failure.map_or(Ok(()), |(_, error)| Err(self.name_stuck(error)))
+    }
+
+    /// Returns true if the job ends before `until` has come, and before `is_enough`.
+    pub(crate) fn ends_before(
+        &self,
+        until: Option<Instant>,
+        is_enough: impl Fn(&Barriers) -> bool,
+    ) -> bool {
+        self.wait_for_end(until, |state| is_enough(&state.barriers))
+    }
+
+    /// Lets the job's supervisor read or change the barriers, and has it look at its conditions.
+    pub(crate) fn steer<R>(&self, steer: impl FnOnce(&mut Barriers) -> R) -> R {
+        let mut state = self.state();
+        let result = steer(&mut state.barriers);
+        if state.barriers.wanted.is_some() {
+            self.round_requested.store(true, Ordering::SeqCst);
+            state.threads.iter().take(1).for_each(Thread::unpark);
+        }
+        self.changed.notify_all();
+        result
+    }
+
+    /// Has the sources end as if their input had.
+    pub(crate) fn drain(&self) {
+        self.is_draining.store(true, Ordering::SeqCst);
+        self.state().barriers.wakers.iter().for_each(Waker::wake_by_ref);
+    }
+
+    /// Rises whenever something happens that may change state.
+    pub(crate) fn activity(&self) -> u64 {
+        self.reads.load(Ordering::SeqCst) + self.alarms.load(Ordering::SeqCst)
     }
 
     /// Waits until the sources have nothing to read, and all that they have read has had its full
@@ -149,6 +203,41 @@ impl Execution {
         }
     }
 
+    /// `is_news` says that the supervisor may be waiting for the change.
+    pub(super) fn with_barriers<R>(
+        &self,
+        is_news: bool,
+        change: impl FnOnce(&mut Barriers) -> R,
+    ) -> R {
+        let result = change(&mut self.state().barriers);
+        if is_news {
+            self.changed.notify_all();
+        }
+        result
+    }
+
+    pub(super) fn take_wanted_round(&self) -> Option<Round> {
+        let is_requested = self.round_requested.load(Ordering::SeqCst)
+            && self.round_requested.swap(false, Ordering::SeqCst);
+        is_requested.then(|| self.state().barriers.wanted.take())?
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::SeqCst)
+    }
+
+    /// Ends a chain's round. `deadline` is what this returned for the last.
+    pub(super) fn end_round(
+        &self,
+        chain: &Chain<'_>,
+        deadline: Option<Instant>,
+    ) -> Option<Instant> {
+        if deadline.is_some() {
+            self.alarms.fetch_add(1, Ordering::SeqCst);
+        }
+        chain.end_round()
+    }
+
     pub(super) fn count_read(&self) {
         self.reads.fetch_add(1, Ordering::SeqCst);
     }
@@ -196,7 +285,8 @@ impl Execution {
         self.changed.notify_all();
     }
 
-    fn abort(&self, error: Error) {
+    /// Stops the job with this error, unless it has one.
+    pub(crate) fn abort(&self, error: Error) {
         self.state().failure.get_or_insert((Stamp::default(), error));
         self.stop();
     }

@@ -3,14 +3,16 @@
 use std::{ops::Range, sync::Arc};
 
 use crate::{
-    basics::error::Result,
-    flow::{Channel, Cloner, Codec, Operator, Outlet, TaskStatus},
+    basics::{error::Result, time::Timestamp},
+    flow::{Barrier, Channel, Cloner, Codec, Operator, Outlet, TaskStatus},
 };
 
 /// Stages, each after all those that feed it.
 pub(crate) struct Graph {
     pub(crate) stages: Vec<Stage>,
     pub(crate) temp_dir: std::path::PathBuf,
+    /// In a job that takes no checkpoints, each instance passes this when it finishes, and ends.
+    pub(crate) only_barrier: Option<Barrier>,
 }
 
 /// A chain of operators. Instance `i` runs on worker `i`.
@@ -24,6 +26,10 @@ pub(crate) struct Stage {
     pub(crate) inputs: Vec<Input>,
     /// A source is not read until these stages take data.
     pub(crate) held_for: Vec<usize>,
+    /// A source that is not read at all.
+    pub(crate) is_held: bool,
+    /// Those of the head's inputs, in the checkpoint that the job starts from.
+    pub(crate) input_watermarks: Option<[Timestamp; 2]>,
 }
 
 type OpenOperator =

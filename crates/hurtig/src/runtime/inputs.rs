@@ -4,7 +4,10 @@
 use std::{mem, ops::Range};
 
 use super::{Graph, Role, Stage, parcel::Notice};
-use crate::flow::{Event, Mark, Valves, push_mark};
+use crate::{
+    basics::time::Timestamp,
+    flow::{Event, Mark, Valves, push_mark},
+};
 
 pub(super) struct Inputs {
     inputs: Vec<Senders>,
@@ -58,12 +61,13 @@ impl Inputs {
         };
         let inputs: Vec<_> = stage.inputs.iter().map(senders).collect();
         let holds_end = inputs.iter().any(Senders::may_send_untimed_data);
-        Self {
-            inputs,
-            valves: Valves::new(lanes_per_port, holds_end),
-            ended: Vec::new(),
-            spare: Vec::new(),
-        }
+        let mut valves = Valves::new(lanes_per_port, holds_end);
+        stage.input_watermarks.into_iter().for_each(|watermarks| valves.restore(watermarks));
+        Self { inputs, valves, ended: Vec::new(), spare: Vec::new() }
+    }
+
+    pub(super) fn watermarks(&self) -> [Timestamp; 2] {
+        self.valves.input_watermarks()
     }
 
     pub(super) fn notice(&mut self, input: usize, sender: usize, notice: Notice) {

@@ -14,6 +14,7 @@
 //! - **No deadlock.** The earliest piece of work can always go on, because nothing waits for later
 //!   work that could itself be waiting (see [`link`]).
 
+mod barrier;
 mod chain;
 mod consumer;
 mod execution;
@@ -30,5 +31,6 @@ mod stage;
 mod stamp;
 mod worker;
 
+pub(crate) use barrier::Barriers;
 pub(crate) use execution::Execution;
 pub(crate) use graph::{ChainedOperator, Graph, Input, Output, Role, Sender, Stage};

@@ -7,21 +7,28 @@ use std::{rc::Rc, task::Waker, time::Instant};
 
 use super::{
     Execution,
+    barrier::Participant,
     chain::Chain,
     consumer::Consumer,
     link::Link,
     pace::{Pace, ROUNDS_IN_FLIGHT},
 };
-use crate::flow::{ReadRequest, Task};
+use crate::{
+    basics::time::NO_TIME,
+    flow::{ReadRequest, ReadResult, Task},
+};
 
 /// The body of a stage's fiber.
 pub(super) fn run(execution: &Execution, link: &Rc<Link>, waker: &Waker) {
     let graph = execution.graph();
     let stage = &graph.stages[link.stage];
     let mut chain = Chain::new(stage, link);
+    execution.with_barriers(false, |barriers| barriers.wakers.push(waker.clone()));
     if stage.inputs.is_empty() {
         read_source(execution, link, &mut chain, waker);
-    } else if let Err(error) = Task::contain(|| Consumer::new(graph, link, &mut chain).run()) {
+    } else if let Err(error) =
+        Task::contain(|| Consumer::new(graph, link, &mut chain).run(execution))
+    {
         link.task.fail(error.in_operator(&stage.operators[0].name));
     }
     report_failure(execution, link);
@@ -49,7 +56,7 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
     let (rounds, stage) = (&link.rounds, &execution.graph().stages[link.stage]);
     let workers_per_instance = execution.graph().workers().div_ceil(stage.parallelism);
     let mut pace = Pace::new();
-    let mut deadline = None;
+    let (mut deadline, mut participant) = (None, Participant::default());
     link.take_turn();
     chain.open();
     while !link.task.is_halted() {
@@ -59,12 +66,17 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
         let now = Instant::now();
         pace.observe(rounds.completed(), rounds.parts(), now);
 
-        let held = round == 0 || !stage.held_for.iter().all(|&stage| rounds.is_open(stage));
+        let held = round == 0
+            || stage.is_held
+            || !stage.held_for.iter().all(|&stage| rounds.is_open(stage));
         let limit = if held { 0 } else { pace.size() * workers_per_instance };
-        let Some(read) = chain.head().call(|source| source.read(ReadRequest { limit, waker }))
-        else {
-            return;
+        let request = ReadRequest { limit, waker, is_draining: execution.is_draining() };
+        let read = if chain.is_finished() {
+            Some(ReadResult::default())
+        } else {
+            chain.head().call(|source| source.read(request))
         };
+        let Some(read) = read else { return };
         let is_busy = read.emitted || read.more || read.finished;
         if is_busy || read.loading {
             execution.count_read();
@@ -78,14 +90,16 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
             pace.started(round, now, read.more);
         }
         rounds.want(round);
-        deadline = chain.end_round();
+        deadline = execution.end_round(chain, deadline);
         if read.finished {
-            return chain.finish();
-        }
-        if !read.backlog {
+            chain.finish();
+            deadline = None;
+        } else if !read.backlog {
             chain.caught_up();
         }
-        link.next_round();
+        if !participant.next_round(execution, link, chain, Some([NO_TIME; 2])) {
+            return;
+        }
         link.take_turn();
     }
 }

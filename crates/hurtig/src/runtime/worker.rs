@@ -54,6 +54,11 @@ pub(super) fn run(execution: &Arc<Execution>, allocator: ProcessBuilder, has_cor
         if worker.index() == 0 && execution.take_tick_request() {
             tick = Some(rounds.want_another());
         }
+        if worker.index() == 0
+            && let Some(round) = execution.take_wanted_round()
+        {
+            rounds.want(round);
+        }
         if !worker.step_or_park(None) {
             break;
         }

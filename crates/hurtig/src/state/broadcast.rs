@@ -1,10 +1,17 @@
 //! Broadcast state: maps of which every instance holds an equal copy.
 
-use std::{any::Any, collections::HashMap};
+use std::{any::Any, collections::HashMap, sync::Arc};
 
-use crate::basics::{
-    error::Error,
-    handle::{Registry, handle, opaque_debug},
+use super::{Ledger, StateId};
+use crate::{
+    basics::{
+        codec::FixedEncoder,
+        data::{Data, Key},
+        error::Error,
+        handle::{Registry, handle, opaque_debug},
+    },
+    checkpoint::Snapshot,
+    store::{Changes, Entry, Layer, Merge, Scratch},
 };
 
 handle! {
@@ -24,7 +31,14 @@ pub struct ReadOnlyBroadcastStates(pub(crate) BroadcastStates);
 /// Every instance sees the same elements in the same order. They stay equal as long as a change
 /// depends on nothing else.
 pub struct BroadcastStates {
-    maps: Registry<Box<dyn Any>>,
+    maps: Registry<Shared>,
+}
+
+struct Shared {
+    map: Box<dyn Any>,
+    write: fn(&dyn Any, &mut FixedEncoder) -> Result<(), Error>,
+    /// The last checkpoint's copy, for as long as the next can use it too.
+    saved: Option<Layer>,
 }
 
 opaque_debug!(ReadOnlyBroadcastStates, BroadcastStates);
@@ -68,14 +82,57 @@ impl BroadcastStates {
         Self { maps: Registry::default() }
     }
 
-    pub(crate) fn declare<K: 'static, V: 'static>(
+    pub(crate) fn declare<K: Key, V: Data>(
         &mut self,
-        name: &str,
+        (name, id): (&str, StateId),
+        ledger: &Ledger,
     ) -> Result<BroadcastState<K, V>, Error> {
-        if self.maps.find(name).is_some() {
-            return Err(super::declared_twice(name));
+        let mut map = BroadcastMap::<K, V>::default();
+        if let Some(restored) = &ledger.restored
+            && let Some(layer) = restored.operator().broadcast.get(name)
+            && let Some(entry) = Merge::of(restored.checkpoint.layer(layer)?.as_slice())?.peek()
+        {
+            ledger.read(id, entry.value.unwrap_or_default(), |reader| {
+                map = reader.each(|reader| {
+                    reader.sequence()?;
+                    Ok((reader.take()?, reader.value()?))
+                })?;
+                Ok(())
+            })?;
         }
-        Ok(BroadcastState::new(self.maps.add(name, Box::new(BroadcastMap::<K, V>::default()))))
+        let write = |map: &dyn Any, encoder: &mut FixedEncoder| {
+            let map: &BroadcastMap<K, V> = map.downcast_ref().expect("it was made with this type");
+            encoder.sequence(map.len());
+            map.iter().try_for_each(|entry| encoder.put(&entry))
+        };
+        Ok(BroadcastState::new(
+            self.maps.add(name, Shared { map: Box::new(map), write, saved: None }),
+        ))
+    }
+
+    /// One instance does this for all.
+    pub(crate) fn save(
+        &mut self,
+        scratch: &Arc<Scratch>,
+        encoder: &mut FixedEncoder,
+        snapshot: &mut Snapshot,
+    ) -> Result<(), Error> {
+        let names: Vec<_> = self.maps.names().map(str::to_owned).collect();
+        for (name, Shared { map, write, saved }) in names.into_iter().zip(self.maps.values_mut()) {
+            if saved.is_none() {
+                write(&**map, encoder)?;
+                let mut changes = Changes::default();
+                changes.put(Entry {
+                    hash: 0,
+                    key: &[],
+                    value: Some(&std::mem::take(encoder.bytes())),
+                });
+                *saved = Some(Layer::new(scratch, changes));
+            }
+            snapshot.broadcast.extend(saved.as_ref().map(|layer| (name, layer.reference())));
+            snapshot.layers.extend(saved.clone());
+        }
+        Ok(())
     }
 
     /// The map.
@@ -84,7 +141,7 @@ impl BroadcastStates {
     /// If another operator declared the handle.
     #[inline]
     pub fn get<K: 'static, V: 'static>(&self, state: BroadcastState<K, V>) -> &BroadcastMap<K, V> {
-        self.maps.get(state.0).and_then(|map| map.downcast_ref()).expect(FOREIGN)
+        self.maps.get(state.0).and_then(|shared| shared.map.downcast_ref()).expect(FOREIGN)
     }
 
     /// The map, to change.
@@ -95,6 +152,8 @@ impl BroadcastStates {
         &mut self,
         state: BroadcastState<K, V>,
     ) -> &mut BroadcastMap<K, V> {
-        self.maps.get_mut(state.0).and_then(|map| map.downcast_mut()).expect(FOREIGN)
+        let shared = self.maps.get_mut(state.0).expect(FOREIGN);
+        shared.saved = None;
+        shared.map.downcast_mut().expect(FOREIGN)
     }
 }

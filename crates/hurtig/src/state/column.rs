@@ -1,11 +1,14 @@
 //! One declared state, for all keys.
 
-use std::{any::Any, mem};
+use std::{mem, rc::Rc};
 
 use branches::prefetch_read_data;
-use foldhash::HashMap;
 
-use super::KeySlot;
+use super::{Expiry, KeySlot, NEVER, Reader, Refresh, StateId, Writer};
+use crate::basics::{
+    error::Error,
+    time::{TimeDomain, Timestamp},
+};
 
 /// One key's share of one state. The default is empty and owns no memory.
 pub trait Cell: Default + 'static {
@@ -15,53 +18,71 @@ pub trait Cell: Default + 'static {
     /// Starts to load the memory that the cell points to.
     #[inline]
     fn prefetch(&self) {}
-}
 
-impl<V: 'static> Cell for Option<V> {
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.is_none()
-    }
-}
+    /// Writes a cell that is not empty, as exactly one value.
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error>;
 
-impl<V: 'static> Cell for Vec<V> {
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error>;
+
+    /// No value in it has an earlier stamp.
     #[inline]
-    fn prefetch(&self) {
-        prefetch_read_data::<_, 0>(self.as_ptr_range().end);
+    fn earliest(&self) -> Timestamp {
+        NEVER
     }
 
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.is_empty()
-    }
-}
-
-impl<K: 'static, V: 'static> Cell for HashMap<K, V> {
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.is_empty()
+    /// Removes the values with stamps up to `cutoff`, which is not before `earliest`.
+    fn expire(&mut self, _cutoff: Timestamp) -> Result<(), Error> {
+        Ok(())
     }
 }
 
 /// A cell per slot, and the `function` that they share, if the state has one.
 pub(super) struct Cells<C, F> {
+    pub(super) id: StateId,
     pub(super) cells: Vec<C>,
-    pub(super) function: F,
+    pub(super) function: Rc<F>,
+    pub(super) expiry: Option<Expiry>,
 }
 
-pub(super) type BoxedColumn = Box<dyn Column>;
+pub(super) type BoxedColumn = Box<dyn StateColumn>;
 
-/// [`Cells`] of any type. Each call covers a batch of slots.
-pub(super) trait Column: Any {
+impl<C: Cell, F> Cells<C, F> {
+    /// Removes what has expired in a cell, and tells how to stamp what is touched.
+    #[inline]
+    pub(super) fn refresh(&mut self, slot: usize) -> Result<Refresh, Error> {
+        let Some(expiry) = &self.expiry else { return Ok(Refresh::NONE) };
+        let ((cutoff, refresh), cell) = (expiry.access(), &mut self.cells[slot]);
+        if cell.earliest() <= cutoff {
+            cell.expire(cutoff)?;
+        }
+        Ok(refresh)
+    }
+}
+
+/// A cell for each slot, of any type. Each call covers a batch of slots.
+pub(super) trait Column {
     fn grow(&mut self, slots: usize);
     fn prefetch(&self, slots: &[KeySlot]);
     /// Does that for what the cells point to, once they have had time to arrive.
     fn prefetch_contents(&self, slots: &[KeySlot]);
     /// Removes from the list the slots whose cell is not empty, and frees the memory of the rest.
     fn keep_empty(&mut self, slots: &mut Vec<KeySlot>);
-    fn clear(&mut self, slot: KeySlot);
+    fn cell_bytes(&self) -> usize;
     /// Keeps only these slots, renumbered in this order.
     fn compact(&mut self, kept: &[KeySlot]);
+}
+
+/// [`Cells`] of any type.
+pub(super) trait StateColumn: Column {
+    fn id(&self) -> StateId;
+    fn is_empty(&self, slot: KeySlot) -> bool;
+    fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error>;
+    fn read(&mut self, slot: KeySlot, reader: &mut Reader<'_>) -> Result<(), Error>;
+    /// When something in the cell will have expired, if it goes by this clock.
+    fn sweep_time(&self, slot: KeySlot, domain: TimeDomain) -> Option<Timestamp>;
+    fn expire(&mut self, slot: KeySlot, domain: TimeDomain) -> Result<(), Error>;
+    /// The same state, with one empty cell.
+    fn blank(&self) -> BoxedColumn;
 }
 
 pub(super) fn prefetch<C>(cells: &[C], slots: &[KeySlot]) {
@@ -102,11 +123,47 @@ impl<C: Cell, F: 'static> Column for Cells<C, F> {
         slots.iter().for_each(|&slot| self.cells[slot as usize] = C::default());
     }
 
-    fn clear(&mut self, slot: KeySlot) {
-        self.cells[slot as usize] = C::default();
+    fn cell_bytes(&self) -> usize {
+        size_of::<C>()
     }
 
     fn compact(&mut self, kept: &[KeySlot]) {
         self.cells = kept.iter().map(|&slot| mem::take(&mut self.cells[slot as usize])).collect();
+    }
+}
+
+impl<C: Cell, F: 'static> StateColumn for Cells<C, F> {
+    fn id(&self) -> StateId {
+        self.id
+    }
+
+    fn is_empty(&self, slot: KeySlot) -> bool {
+        self.cells[slot as usize].is_empty()
+    }
+
+    fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
+        self.cells[slot as usize].write(writer)
+    }
+
+    fn read(&mut self, slot: KeySlot, reader: &mut Reader<'_>) -> Result<(), Error> {
+        C::read(reader).map(|cell| self.cells[slot as usize] = cell)
+    }
+
+    fn sweep_time(&self, slot: KeySlot, domain: TimeDomain) -> Option<Timestamp> {
+        let expiry = self.expiry.as_ref().filter(|expiry| expiry.ttl.domain == domain)?;
+        let cell = Some(&self.cells[slot as usize]).filter(|cell| !cell.is_empty())?;
+        expiry.sweep_time(cell.earliest())
+    }
+
+    fn expire(&mut self, slot: KeySlot, domain: TimeDomain) -> Result<(), Error> {
+        if self.expiry.as_ref().is_some_and(|expiry| expiry.ttl.domain == domain) {
+            self.refresh(slot as usize)?;
+        }
+        Ok(())
+    }
+
+    fn blank(&self) -> BoxedColumn {
+        let function = Rc::clone(&self.function);
+        Box::new(Self { id: self.id, cells: vec![C::default()], function, expiry: None })
     }
 }

@@ -1,14 +1,14 @@
 //! Typed handles to keyed state, and how each leads to its cell.
 
-use std::hash::Hash;
-
-use foldhash::HashMap;
-
 use super::{
-    AggregateFunction, Aggregating, KeyedStates, List, Map, Reducing,
+    AggregateFunction, Aggregating, ExpiringValue, KeyedStates, List, ListCell, Map, Reducing,
+    Refresh,
     column::{BoxedColumn, Cell, Cells},
+    map::MapCell,
+    views::Stamped,
 };
 use crate::basics::{
+    data::{Data, Key},
     error::Error,
     handle::{Ticket, handle},
 };
@@ -16,6 +16,11 @@ use crate::basics::{
 handle! {
     /// One value per key. [`KeyedStates::get`] gives a `&mut Option<V>`; `None` clears it.
     ValueState<V>
+}
+
+handle! {
+    /// One value per key, with a time to live. [`KeyedStates::get`] gives an [`ExpiringValue`].
+    ExpiringValueState<V>
 }
 
 handle! {
@@ -60,25 +65,31 @@ pub trait StateHandles: Copy {
     fn is_set(self, states: &mut KeyedStates) -> Result<bool, Error>;
 }
 
-/// What sets the five kinds of state apart. It cannot be named outside the crate.
+/// What sets the kinds of state apart. It cannot be named outside the crate.
 #[expect(private_interfaces, reason = "the trait is sealed")]
 pub trait Kind: Copy {
     type Cell: Cell;
     type Function: 'static;
     type View<'a>;
+    const CAN_EXPIRE: bool;
 
     fn from_ticket(ticket: Ticket) -> Self;
     fn ticket(self) -> Ticket;
-    fn view<'a>(cell: &'a mut Self::Cell, function: &'a Self::Function) -> Self::View<'a>;
+    fn view<'a>(
+        cell: &'a mut Self::Cell,
+        function: &'a Self::Function,
+        refresh: Refresh,
+    ) -> Self::View<'a>;
 }
 
 macro_rules! kind {
-    ([$($bounds:tt)*] $handle:ty: $cell:ty, $function:ty => $view:ty, $make:expr) => {
+    ([$($bounds:tt)*] $handle:ty: $cell:ty, $function:ty, $can_expire:literal => $view:ty, $make:expr) => {
         #[allow(private_interfaces, reason = "the trait is sealed")]
         impl<$($bounds)*> Kind for $handle {
             type Cell = $cell;
             type Function = $function;
             type View<'a> = $view;
+            const CAN_EXPIRE: bool = $can_expire;
 
             fn from_ticket(ticket: Ticket) -> Self {
                 Self::new(ticket)
@@ -90,8 +101,8 @@ macro_rules! kind {
             }
 
             #[inline]
-            fn view<'a>(cell: &'a mut $cell, function: &'a $function) -> $view {
-                ($make)(cell, function)
+            fn view<'a>(cell: &'a mut $cell, function: &'a $function, refresh: Refresh) -> $view {
+                ($make)(cell, function, refresh)
             }
         }
 
@@ -110,25 +121,28 @@ macro_rules! kind {
     };
 }
 
-kind!([V: 'static] ValueState<V>: Option<V>, () => &'a mut Option<V>, |cell, _| cell);
-kind!([C: Cell] OwnState<C>: C, () => &'a mut C, |cell, _| cell);
-kind!([V: 'static] ListState<V>: Vec<V>, () => List<'a, V>, |cell, _| List(cell));
-kind!([K: Eq + Hash + 'static, V: 'static] MapState<K, V>: HashMap<K, V>, ()
-    => Map<'a, K, V>, |cell, _| Map(cell));
-kind!([V: 'static] ReducingState<V>: Option<V>, Box<dyn Fn(V, V) -> V>
-    => Reducing<'a, V>, |cell, reduce| Reducing { cell, reduce });
-kind!([F: AggregateFunction] AggregatingState<F>: Option<F::Accumulator>, F
-    => Aggregating<'a, F>, |cell, function| Aggregating { cell, function });
+kind!([V: Data] ValueState<V>: Option<V>, (), false => &'a mut Option<V>, |cell, _, _| cell);
+kind!([C: Cell] OwnState<C>: C, (), false => &'a mut C, |cell, _, _| cell);
+kind!([V: Data] ExpiringValueState<V>: Stamped<V>, (), true
+    => ExpiringValue<'a, V>, |cell, _, refresh| ExpiringValue { cell, refresh });
+kind!([V: Data] ListState<V>: ListCell<V>, (), true
+    => List<'a, V>, |cell, _, refresh| List { cell, refresh });
+kind!([K: Key, V: Data] MapState<K, V>: MapCell<K, V>, (), true
+    => Map<'a, K, V>, |cell, _, refresh| Map { cell, refresh });
+kind!([V: Data] ReducingState<V>: Stamped<V>, Box<dyn Fn(V, V) -> V>, true => Reducing<'a, V>,
+    |cell, reduce, refresh| Reducing { value: ExpiringValue { cell, refresh }, reduce });
+kind!([F: AggregateFunction] AggregatingState<F>: Stamped<F::Accumulator>, F, true => Aggregating<'a, F>,
+    |cell, function, refresh| Aggregating { accumulator: ExpiringValue { cell, refresh }, function });
 
-/// The cell of a slot, in the column that was declared with a handle of kind `H`.
+/// The column that was declared with a handle of kind `H`.
 #[inline]
 #[expect(unsafe_code, reason = "a checked downcast would add a virtual call to every access")]
-fn cell<H: Kind>(column: &mut BoxedColumn, slot: usize) -> (&mut H::Cell, &H::Function) {
+fn cells<H: Kind>(column: &mut BoxedColumn) -> &mut Cells<H::Cell, H::Function> {
     let column = std::ptr::from_mut(&mut **column).cast::<Cells<H::Cell, H::Function>>();
     // SAFETY: the caller found the column by the handle's ticket. A ticket is unique in the
     // process, and `KeyedStates::declare` makes it together with a column of exactly this type.
-    let column = unsafe { &mut *column };
-    (&mut column.cells[slot], &column.function)
+    // A window's state takes that column's place only with a `blank` of it.
+    unsafe { &mut *column }
 }
 
 macro_rules! tuples {
@@ -141,14 +155,15 @@ macro_rules! tuples {
             fn view(self, states: &mut KeyedStates) -> Result<Self::View<'_>, Error> {
                 let ([$($column),*], slot) = states.columns([$(self.$field.ticket()),*])?;
                 Ok(($({
-                    let (cell, function) = cell::<$kind>($column, slot);
-                    $kind::view(cell, function)
+                    let column = cells::<$kind>($column);
+                    let refresh = if $kind::CAN_EXPIRE { column.refresh(slot)? } else { Refresh::NONE };
+                    $kind::view(&mut column.cells[slot], &column.function, refresh)
                 },)*))
             }
 
             fn is_set(self, states: &mut KeyedStates) -> Result<bool, Error> {
                 let ([$($column),*], slot) = states.columns([$(self.$field.ticket()),*])?;
-                Ok($(!cell::<$kind>($column, slot).0.is_empty())||*)
+                Ok($(!cells::<$kind>($column).cells[slot].is_empty())||*)
             }
         }
     )*};

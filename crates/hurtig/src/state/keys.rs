@@ -5,7 +5,12 @@ use std::{borrow::Borrow, num::NonZeroU32};
 use branches::prefetch_read_data;
 
 use super::index::{Index, Vacancy};
-use crate::basics::key_hash::KeyHash;
+use crate::basics::{
+    codec::{Dictionary, FixedEncoder},
+    data::Key,
+    error::Error,
+    key_hash::KeyHash,
+};
 
 /// The row of a key in every column of state.
 pub(crate) type KeySlot = u32;
@@ -42,6 +47,10 @@ impl<K> KeyTable<K> {
     #[inline]
     pub(super) fn key(&self, slot: KeySlot) -> Option<&K> {
         self.keys[slot as usize].as_ref().map(|(key, _)| key)
+    }
+
+    pub(super) fn hash(&self, slot: KeySlot) -> Option<KeyHash> {
+        self.keys.get(slot as usize)?.as_ref().map(|(_, hash)| KeyHash(hash.get()))
     }
 
     /// Starts to load what the look-ups of these hashes will read.
@@ -125,5 +134,44 @@ impl<K> KeyTable<K> {
         self.keys.shrink_to_fit();
         self.free = Vec::new();
         Some(kept)
+    }
+}
+
+/// A [`KeyTable`] of any type.
+pub(super) trait AnyKeys {
+    fn slots(&self) -> usize;
+    fn slot_bytes(&self) -> usize;
+    /// Writes a slot's key and returns its hash, unless the slot is free.
+    fn write(&self, slot: KeySlot, encoder: &mut FixedEncoder) -> Result<Option<KeyHash>, Error>;
+    /// The slot of the key that these bytes hold.
+    fn read(&mut self, bytes: &[u8], dictionary: &Dictionary) -> Result<KeySlot, Error>;
+    /// Keeps only these slots, renumbered in this order.
+    fn keep_only(&mut self, kept: &[KeySlot]);
+}
+
+impl<K: Key> AnyKeys for KeyTable<K> {
+    fn slots(&self) -> usize {
+        self.slots()
+    }
+
+    fn slot_bytes(&self) -> usize {
+        size_of::<Option<(K, NonZeroU32)>>()
+    }
+
+    fn write(&self, slot: KeySlot, encoder: &mut FixedEncoder) -> Result<Option<KeyHash>, Error> {
+        let Some((key, hash)) = &self.keys[slot as usize] else { return Ok(None) };
+        encoder.put(key).map(|()| Some(KeyHash(hash.get())))
+    }
+
+    fn read(&mut self, mut bytes: &[u8], dictionary: &Dictionary) -> Result<KeySlot, Error> {
+        let key: K = dictionary.take(&mut bytes)?;
+        Ok(self.slot_of(KeyHash::of(&key).map_err(Error::invalid)?, key))
+    }
+
+    fn keep_only(&mut self, kept: &[KeySlot]) {
+        let mut old = std::mem::replace(self, Self::new());
+        for (key, hash) in kept.iter().filter_map(|&slot| old.keys[slot as usize].take()) {
+            self.slot_of(KeyHash(hash.get()), key);
+        }
     }
 }

@@ -1,37 +1,93 @@
-//! State that belongs to windows, and not to keys.
+//! The table of keyed state without the type of its keys, for all that is not done per record.
 
-use super::{KeySlot, KeyedStates};
+use super::{KeySlot, KeyedStates, Reader, TimerService, Writer, column::Column, keys::AnyKeys};
+use crate::basics::{error::Error, time::TimeDomain};
 
-/// Hands out the rows of a [`KeyedStates`] that has no keys.
-pub(crate) struct Rows {
-    slots: KeySlot,
-    free: Vec<KeySlot>,
+pub(super) struct Rows<'a> {
+    pub(super) keys: &'a mut dyn AnyKeys,
+    /// The slots that may have changed. The first `pinned` are those of the records that are being
+    /// processed, in their order.
+    pub(super) touched: &'a mut Vec<KeySlot>,
+    pub(super) pinned: usize,
+    pub(super) states: &'a mut KeyedStates,
+    pub(super) timers: &'a mut TimerService,
 }
 
-impl Rows {
-    pub(crate) fn new() -> Self {
-        Self { slots: 0, free: Vec::new() }
+pub(super) fn all_columns<'a>(
+    states: &'a mut KeyedStates,
+    timers: &'a mut TimerService,
+) -> impl Iterator<Item = &'a mut dyn Column> {
+    states
+        .columns
+        .values_mut()
+        .map(|column| &mut **column as &mut dyn Column)
+        .chain(timers.columns())
+}
+
+impl Rows<'_> {
+    pub(super) fn grow(&mut self) {
+        all_columns(self.states, self.timers).for_each(|column| column.grow(self.keys.slots()));
     }
 
-    /// Makes a row current, which is first made if there is none and `states` has any columns.
+    /// What a row takes without the memory that it points to.
+    pub(super) fn row_bytes(&mut self) -> usize {
+        let cells = all_columns(self.states, self.timers).map(|column| column.cell_bytes());
+        cells.sum::<usize>() + self.keys.slot_bytes()
+    }
+
     #[inline]
-    pub(crate) fn select(&mut self, states: &mut KeyedStates, row: &mut Option<KeySlot>) {
-        if states.has_columns() {
-            states.current = *row.get_or_insert_with(|| {
-                self.free.pop().unwrap_or_else(|| {
-                    self.slots += 1;
-                    states.columns.values_mut().for_each(|column| column.grow(self.slots as usize));
-                    self.slots - 1
-                })
-            });
+    pub(super) fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
+        for column in self.states.columns.values_mut().filter(|column| !column.is_empty(slot)) {
+            writer.start_state(column.id());
+            column.write(slot, writer)?;
+        }
+        self.timers.write(slot, writer)
+    }
+
+    pub(super) fn read(&mut self, slot: KeySlot, reader: Reader<'_>) -> Result<(), Error> {
+        let KeyedStates { columns, window_columns, .. } = self.states;
+        let mut reader = Reader { window_columns, ..reader };
+        while let Some(id) = reader.next_state() {
+            reader.state(id, |reader| {
+                match columns.values_mut().find(|column| column.id() == id) {
+                    Some(column) => column.read(slot, reader).map(|()| true),
+                    None => self.timers.read(slot, id, reader),
+                }
+            })?;
+        }
+        self.schedule_sweep(slot);
+        Ok(())
+    }
+
+    /// Gives each touched row its sweeps, for what may expire in it.
+    #[inline]
+    pub(super) fn schedule_sweeps(&mut self) {
+        if self.states.can_expire {
+            (0..self.touched.len()).for_each(|index| self.schedule_sweep(self.touched[index]));
         }
     }
 
-    #[inline]
-    pub(crate) fn release(&mut self, states: &mut KeyedStates, row: Option<KeySlot>) {
-        if let Some(row) = row {
-            states.columns.values_mut().for_each(|column| column.clear(row));
-            self.free.push(row);
+    pub(super) fn schedule_sweep(&mut self, slot: KeySlot) {
+        if self.states.can_expire {
+            for domain in [TimeDomain::EventTime, TimeDomain::ProcessingTime] {
+                let columns = self.states.columns.values_mut();
+                let next = columns.filter_map(|column| column.sweep_time(slot, domain)).min();
+                self.timers.sweep_by(slot, domain, next);
+            }
         }
+    }
+
+    /// Drops all rows that are not pinned, and returns the old slots of the rest in their new order.
+    pub(super) fn keep_pinned(&mut self) -> Vec<KeySlot> {
+        self.touched.truncate(self.pinned);
+        let mut kept = self.touched.clone();
+        kept.sort_unstable();
+        kept.dedup();
+        for slot in self.touched.iter_mut() {
+            *slot = kept.partition_point(|own| own < slot) as KeySlot;
+        }
+        self.keys.keep_only(&kept);
+        all_columns(self.states, self.timers).for_each(|column| column.compact(&kept));
+        kept
     }
 }

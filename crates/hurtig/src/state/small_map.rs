@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, mem};
 use branches::prefetch_read_data;
 use smallvec::SmallVec;
 
-use super::Cell;
+use super::{Cell, Reader, Stored, Writer};
+use crate::basics::{data::Data, error::Error};
 
 /// Up to here, shifting entries costs less than a tree's nodes.
 const FEW: usize = 32;
@@ -37,6 +38,14 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
             Self::Few(few) => few.first().map(|(key, _)| *key),
             Self::Many(many) => many.keys().next().copied(),
         }
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = K> {
+        let (few, many) = match self {
+            Self::Few(few) => (&few[..], None),
+            Self::Many(many) => (&[][..], Some(many)),
+        };
+        few.iter().map(|(key, _)| key).chain(many.into_iter().flat_map(BTreeMap::keys)).copied()
     }
 
     /// The greatest key that is not above `bound`.
@@ -125,10 +134,32 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
     }
 }
 
-impl<K: Ord + Copy + 'static, V: 'static, const INLINE: usize> Cell for SmallMap<K, V, INLINE> {
+impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, V, INLINE> {
     #[inline]
     fn is_empty(&self) -> bool {
         self.is_empty()
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        let write = |writer: &mut Writer<'_>, (key, value): (&K, &mut V)| {
+            writer.sequence(2);
+            writer.put(key)?;
+            value.write(writer)
+        };
+        match self {
+            Self::Few(few) => writer.each(few.iter_mut().map(|(key, value)| (&*key, value)), write),
+            Self::Many(many) => writer.each(many.iter_mut(), write),
+        }
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let mut map = Self::default();
+        for _ in 0..reader.sequence()? {
+            reader.sequence()?;
+            let (key, value) = (reader.take()?, V::read(reader)?);
+            map.get_or_insert_with(key, || value);
+        }
+        Ok(map)
     }
 
     #[inline]

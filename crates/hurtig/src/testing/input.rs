@@ -118,11 +118,17 @@ impl<T: Data> Source for Scripted<T> {
         self.boundedness
     }
 
+    /// The test decides what comes again after a restore.
+    fn is_replayable(&self) -> bool {
+        true
+    }
+
     fn has_event_time(&self) -> bool {
         self.input.is_timed
     }
 
     fn open(&self, _: &mut RuntimeContext) -> Result<Self> {
+        self.input.script().waker = None;
         Ok(Self { input: self.input.clone(), ..*self })
     }
 }

@@ -26,6 +26,7 @@ mod input;
 use std::{
     cell::RefCell,
     mem,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -36,7 +37,7 @@ use crate::{
     Boundedness, Config, Context, Data, Environment, Error, ErrorKind, JobResult, Result,
     SinkFunction, SplitStatus, Stream, Timestamp,
     accumulator::{Accumulator, AccumulatorHandle},
-    api::Running,
+    api::{Purpose, Running},
     basics::handle::opaque_debug,
 };
 
@@ -59,6 +60,20 @@ pub struct TestJob {
 
 /// The records of a stream, for [`TestJob::take`].
 pub struct TestOutput<T>(Arc<Mutex<Timestamped<T>>>);
+
+/// A savepoint of a [`TestJob`], in a temporary folder that goes when this is dropped.
+#[derive(Debug)]
+pub struct TestCheckpoint {
+    path: PathBuf,
+    _parent: tempfile::TempDir,
+}
+
+impl TestCheckpoint {
+    /// What to set `execution.state-recovery.path` to, for another job to start from it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
 
 type Timestamped<T> = Vec<(T, Option<Timestamp>)>;
 
@@ -131,9 +146,16 @@ impl TestDriver {
         output
     }
 
+    /// Like [`Self::start`], from the checkpoint of another job, such as an older version of this.
+    pub fn start_from(self, checkpoint: &TestCheckpoint) -> Result<TestJob, Error> {
+        self.env
+            .set_setting("execution.state-recovery.path", &checkpoint.path.to_string_lossy())?;
+        self.start()
+    }
+
     /// Starts the job, and waits until it has settled.
     pub fn start(self) -> Result<TestJob, Error> {
-        let running = Some(self.env.start("test")?);
+        let running = Some(self.env.start("test", Purpose::Steer)?);
         let mut job = TestJob { running, result: None, inputs: self.inputs.into_inner() };
         job.settle()?;
         Ok(job)
@@ -159,6 +181,40 @@ impl TestJob {
         self.settle()?;
         self.running.iter().for_each(|running| running.job().clock.set(time));
         self.settle()
+    }
+
+    /// Takes a checkpoint after all that has been pushed. Sinks commit, and the job goes on.
+    pub fn checkpoint(&mut self) -> Result<TestCheckpoint, Error> {
+        let parent =
+            tempfile::tempdir().map_err(|cause| Error::io("cannot make a folder", cause))?;
+        let path = self.steer(|running| running.save_to(parent.path()))?;
+        Ok(TestCheckpoint { path, _parent: parent })
+    }
+
+    /// Has the job crash after all that has been pushed, and go on from a checkpoint.
+    ///
+    /// Inputs do not replay and outputs keep their records, so the test decides what comes again.
+    pub fn restore(&mut self, checkpoint: &TestCheckpoint) -> Result<(), Error> {
+        self.steer(|running| running.restart(&checkpoint.path, None))
+    }
+
+    /// Takes a checkpoint, and goes on from it at another parallelism.
+    #[track_caller]
+    pub fn rescale(&mut self, parallelism: usize) -> Result<(), Error> {
+        let checkpoint = self.checkpoint()?;
+        self.steer(|running| running.restart(&checkpoint.path, Some(parallelism)))
+    }
+
+    fn steer<R>(
+        &mut self,
+        steer: impl FnOnce(&mut Running) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        self.settle()?;
+        let running = self.running.as_mut();
+        let result = steer(running.ok_or_else(|| Error::invalid("the job has finished"))?);
+        let result = result
+            .inspect_err(|_| self.running.take().into_iter().for_each(Running::cancel_and_wait))?;
+        self.settle().map(|()| result)
     }
 
     /// Removes and returns the records that have reached an output.

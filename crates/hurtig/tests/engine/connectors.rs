@@ -96,6 +96,7 @@ impl SourceReader for Logged {
 
 impl Sink<u8> for Logged {
     type Writer = Self;
+    type Transaction = ();
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         assert_eq!((job.parallelism(), job.is_bounded()), (2, true));
@@ -106,12 +107,12 @@ impl Sink<u8> for Logged {
         self.call("open").map(|()| self.clone())
     }
 
-    fn commit(&self) -> Result {
+    fn commit(&self, _: Vec<()>, _: CheckpointId) -> Result {
         self.call("commit")
     }
 
-    fn abort(&self) {
-        self.call("abort").unwrap();
+    fn abort(&self) -> Result {
+        self.call("abort")
     }
 }
 

@@ -25,6 +25,7 @@ impl Plan {
             )));
         }
         self.check_names()?;
+        self.check_migrations()?;
         self.check_variables()?;
         self.check_time()?;
         self.check_fan_out()
@@ -32,11 +33,7 @@ impl Plan {
 
     fn check_names(&self) -> Result<(), Error> {
         let mut first_use = HashMap::new();
-        for node in self
-            .nodes
-            .iter()
-            .filter(|node| matches!(node.kind, Kind::Stateful | Kind::Timed { .. }))
-        {
+        for node in self.nodes.iter().filter(|node| node.is_stateful()) {
             if let Some(first) = first_use.insert(&node.name, node.written_at) {
                 let problem = format!(
                     "the stateful operator on line {} is already named `{}`; the name identifies \

@@ -4,18 +4,14 @@
 //! mistake is kept, with the line that made it, and returned by `execute`.
 
 mod check;
+mod identity;
 mod json;
 mod stages;
 mod time;
 
 use std::{
-    any::{Any, TypeId},
-    cell::RefCell,
-    collections::HashMap,
-    fmt::Display,
-    panic::Location,
-    rc::Rc,
-    sync::{Arc, OnceLock},
+    any::TypeId, cell::RefCell, collections::HashMap, fmt::Display, panic::Location, rc::Rc,
+    sync::Arc,
 };
 
 use super::Console;
@@ -24,6 +20,7 @@ use crate::{
         config::{Config, MAX_PARALLELISM},
         error::{Error, Result},
         handle::{Registry, Ticket},
+        ids::CheckpointId,
         time::Clock,
     },
     flow::{Cloner, Codec, Operator},
@@ -33,6 +30,7 @@ use crate::{
     },
     operators::{Partitioning, Wiring},
     runtime::Role,
+    state::Migration,
 };
 
 pub(super) type SharedPlan = Rc<RefCell<Plan>>;
@@ -46,8 +44,9 @@ pub(super) struct Plan {
     pub(super) nodes: Vec<Node>,
     pub(super) accumulators: Accumulators,
     pub(super) side_outputs: Registry<SideOutputInfo>,
-    pub(super) variables: Registry<OnceLock<Arc<dyn Any + Send + Sync>>>,
+    pub(super) variables: Registry<()>,
     pub(super) cache: Registry<CacheEntry>,
+    pub(super) migrations: Vec<(Migration, &'static Location<'static>)>,
     /// What the API's bounds have revealed about the record types.
     pub(super) cloners: HashMap<TypeId, Cloner>,
     pub(super) codecs: HashMap<TypeId, Codec>,
@@ -64,7 +63,8 @@ pub(super) struct Node {
     pub(super) variables: Vec<Ticket>,
     /// The side outputs that are read from it.
     pub(super) side_outputs: Vec<Ticket>,
-    pub(super) factory: Box<dyn Factory>,
+    /// Until the job is prepared.
+    pub(super) factory: Option<Box<dyn Factory>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +72,7 @@ pub(super) enum Kind {
     Source {
         boundedness: Boundedness,
         is_parallel: bool,
+        is_replayable: bool,
         has_event_time: bool,
     },
     Stateless,
@@ -113,11 +114,21 @@ pub(super) trait Factory: Send + Sync {
 
     fn open(&self, wiring: Wiring) -> Result<Box<dyn Operator>>;
 
-    fn commit(&self) -> Result {
-        Ok(())
+    fn committer(&self) -> Option<Arc<dyn Committer>> {
+        None
     }
+}
 
-    fn abort(&self) {}
+/// A [`Sink`](crate::Sink) without its types, with the transactions that its writers hand in.
+pub(super) trait Committer: Send + Sync {
+    /// Syncs an attempt's transactions, and returns them as bytes if there are any.
+    fn seal(&self, attempt: u32) -> Result<Option<Vec<u8>>>;
+    /// Commits those.
+    fn commit(&self, checkpoint: CheckpointId) -> Result;
+    fn recommit(&self, transactions: Option<&[u8]>, checkpoint: CheckpointId) -> Result;
+    fn abort(&self) -> Result;
+    fn finish(&self) -> Result;
+    fn close(&self);
 }
 
 impl<F: Fn(Wiring) -> Result<Box<dyn Operator>> + Send + Sync> Factory for F {
@@ -143,6 +154,7 @@ impl Plan {
             side_outputs: Registry::default(),
             variables: Registry::default(),
             cache,
+            migrations: Vec::new(),
             cloners: HashMap::new(),
             codecs: HashMap::new(),
             mistake: None,
@@ -159,7 +171,7 @@ impl Plan {
             inputs: Vec::new(),
             variables: Vec::new(),
             side_outputs: Vec::new(),
-            factory,
+            factory: Some(factory),
         });
         self.nodes.len() - 1
     }
@@ -243,6 +255,11 @@ impl Node {
 
     pub(super) fn is_endless_source(&self) -> bool {
         matches!(self.kind, Kind::Source { boundedness: Boundedness::Unbounded, .. })
+    }
+
+    /// Whether it is anything but a source that cannot be replayed.
+    pub(super) fn is_replayable(&self) -> bool {
+        !matches!(self.kind, Kind::Source { is_replayable: false, .. })
     }
 
     pub(super) fn is_sink(&self) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Edge, Factory, Kind, Plan};
 use crate::{
+    checkpoint::Manifest,
     functions::{InstanceInfo, JobInfo, OperatorInfo},
     operators::Wiring,
     runtime::{ChainedOperator, Graph, Input, Output, Role, Sender, Stage},
@@ -16,6 +17,7 @@ impl Plan {
         job: &Arc<JobInfo>,
         infos: Vec<OperatorInfo>,
         factories: &[Arc<dyn Factory>],
+        restored: Option<&Manifest>,
     ) -> Graph {
         let (heads, has_event_time) = (self.heads(), self.has_event_time());
         let order = self.stage_order(&heads);
@@ -23,12 +25,26 @@ impl Plan {
         let mut stage_of_head = vec![0; self.nodes.len()];
         order.iter().enumerate().for_each(|(stage, &head)| stage_of_head[head] = stage);
 
+        // A dry run needs its broadcast variables, or their readers could not open.
+        let gatherers =
+            (0..heads.len()).filter(|&node| matches!(self.nodes[node].kind, Kind::Variable(_)));
+        let feeds_variable = self.feeding(gatherers);
+
         // The stage of each node so far, and its index in that stage's chain.
         let mut places: Vec<(usize, usize)> = Vec::new();
         for ((index, node), info) in self.nodes.iter().enumerate().zip(infos) {
             let stage = stage_of_head[heads[index]];
             let own = stages[stage].operators.len();
             stages[stage].parallelism = self.parallelism_of(index);
+            if own == 0 {
+                stages[stage].is_held = job.is_dry_run && !feeds_variable[index];
+                let saved = restored.and_then(|manifest| manifest.operators.get(&*info.identity));
+                let instances = saved.iter().flat_map(|saved| &saved.instances);
+                stages[stage].input_watermarks = instances
+                    .filter(|_| info.is_stateful && !info.is_reopened)
+                    .map(|instance| instance.input_watermarks)
+                    .reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1])]);
+            }
             stages[stage].operators.push(self.operator(info, job, &factories[index]));
             places.push((stage, own));
             for edge in &node.inputs {
@@ -60,7 +76,7 @@ impl Plan {
         for (source, waiting) in self.held_sources() {
             stages[places[source].0].held_for.push(places[waiting].0);
         }
-        Graph { stages, temp_dir: job.config.temp_dir() }
+        Graph { stages, temp_dir: job.config.temp_dir(), only_barrier: None }
     }
 
     /// For each node, the first node of its chain.

@@ -52,8 +52,7 @@ impl Plan {
     /// For each node, one that stands for all those that its watermarks meet where there is state.
     fn time_groups(&self, has_event_time: &[bool]) -> Vec<usize> {
         let mut groups: Vec<_> = (0..self.nodes.len()).collect();
-        let is_stateful =
-            |&node: &usize| matches!(self.nodes[node].kind, Kind::Stateful | Kind::Timed { .. });
+        let is_stateful = |&node: &usize| self.nodes[node].is_stateful();
         let feeds_state = self.feeding((0..self.nodes.len()).filter(is_stateful));
         for (index, node) in self.nodes.iter().enumerate().filter(|&(index, _)| feeds_state[index])
         {

@@ -8,46 +8,51 @@ use serde::{
     forward_to_deserialize_any,
 };
 
-use super::{Fault, MAX_DEPTH, tag};
+use super::{Dictionary, Fault, MAX_DEPTH, dictionary::Shape, tag};
 use crate::basics::error::Error;
 
 type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// Reads the values that one `Encoder` wrote, in order.
-pub(crate) struct Decoder<'de>(Reader<'de>);
+pub(crate) struct Decoder<'de> {
+    rest: &'de [u8],
+    dictionary: Dictionary,
+}
 
 impl<'de> Decoder<'de> {
     pub(crate) fn new(bytes: &'de [u8]) -> Self {
-        Self(Reader { rest: bytes, names: Vec::new(), shapes: Vec::new(), depth: 0 })
+        Self { rest: bytes, dictionary: Dictionary::default() }
     }
 
     /// Reads the next value. After an error, the rest is dropped: its start is unknown.
     pub(crate) fn take<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
-        let reader = &mut self.0;
-        reader.define_shapes().and_then(|()| T::deserialize(&mut *reader)).map_err(|fault| {
-            reader.rest = &[];
-            fault.explain("decode", type_name::<T>())
-        })
+        let defined =
+            self.define_shapes().map_err(|fault| fault.explain("decode", type_name::<T>()));
+        defined.and_then(|()| self.dictionary.take(&mut self.rest)).inspect_err(|_| self.rest = &[])
     }
 
     /// Whether every value has been read.
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.rest.is_empty()
+        self.rest.is_empty()
+    }
+
+    fn define_shapes(&mut self) -> Result<()> {
+        while let Some((&tag::SHAPE, rest)) = self.rest.split_first() {
+            let mut reader = Reader::new(rest, &self.dictionary);
+            let names =
+                (0..reader.length(tag::UNSIGNED)?).map(|_| reader.string().map(str::to_owned));
+            let names = names.collect::<Result<Vec<_>>>()?;
+            self.rest = &rest[rest.len() - reader.rest.len()..];
+            self.dictionary.define(self.dictionary.shapes.len() as u64, &names)?;
+        }
+        Ok(())
     }
 }
 
-struct Reader<'de> {
-    rest: &'de [u8],
-    /// The names of all shapes, end to end.
-    names: Vec<&'de str>,
-    shapes: Vec<Shape>,
+pub(super) struct Reader<'de> {
+    pub(super) rest: &'de [u8],
+    dictionary: &'de Dictionary,
     depth: usize,
-}
-
-struct Shape {
-    names: Range<usize>,
-    /// The last list of fields found equal to the names, to spare comparing them again.
-    fields: Option<&'static [&'static str]>,
 }
 
 #[cold]
@@ -61,17 +66,14 @@ fn unzigzag(number: u64) -> i64 {
 }
 
 impl<'de> Reader<'de> {
-    fn define_shapes(&mut self) -> Result<()> {
-        while let Some((&tag::SHAPE, rest)) = self.rest.split_first() {
-            self.rest = rest;
-            let start = self.names.len();
-            for _ in 0..self.length(tag::UNSIGNED)? {
-                let name = self.string()?;
-                self.names.push(name);
-            }
-            self.shapes.push(Shape { names: start..self.names.len(), fields: None });
-        }
-        Ok(())
+    #[inline]
+    pub(super) fn new(rest: &'de [u8], dictionary: &'de Dictionary) -> Self {
+        Self { rest, dictionary, depth: 0 }
+    }
+
+    #[inline]
+    fn name(&self, index: usize) -> &'de str {
+        &self.dictionary.names[index]
     }
 
     #[inline]
@@ -118,7 +120,7 @@ impl<'de> Reader<'de> {
 
     /// Everything takes a byte at least, so a true length is no more than the bytes that remain.
     #[inline]
-    fn length(&mut self, kind: u8) -> Result<usize> {
+    pub(super) fn length(&mut self, kind: u8) -> Result<usize> {
         let length = self.number(kind)?;
         if length <= self.rest.len() as u64 { Ok(length as usize) } else { Err(damaged()) }
     }
@@ -130,15 +132,15 @@ impl<'de> Reader<'de> {
     }
 
     #[inline]
-    fn shape(shapes: &mut [Shape], number: u64) -> Result<&mut Shape> {
-        usize::try_from(number).ok().and_then(|number| shapes.get_mut(number)).ok_or_else(damaged)
+    fn shape(&self, number: u64) -> Result<&'de Shape> {
+        self.dictionary.shapes.get(&number).ok_or_else(damaged)
     }
 
     /// Reads a variant's name, and whether content follows.
     #[inline]
     fn variant(&mut self) -> Result<(Range<usize>, bool)> {
         let number = self.number(tag::VARIANT)?;
-        let names = Self::shape(&mut self.shapes, number / 2)?.names.clone();
+        let names = self.shape(number / 2)?.names.clone();
         if names.len() == 1 { Ok((names, number % 2 == 1)) } else { Err(damaged()) }
     }
 
@@ -232,13 +234,13 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             }
             tag::STRUCT => {
                 let number = self.number(tag::STRUCT)?;
-                let names = Reader::shape(&mut self.shapes, number)?.names.clone();
+                let names = self.shape(number)?.names.clone();
                 self.parts(names, true, |parts| visitor.visit_map(parts))
             }
             // Serde's buffer and `serde_json::Value` know variants only as JSON spells them.
             tag::VARIANT => match self.variant()? {
                 (name, true) => self.parts(name, true, |parts| visitor.visit_map(parts)),
-                (name, false) => visitor.visit_borrowed_str(self.names[name.start]),
+                (name, false) => visitor.visit_borrowed_str(self.name(name.start)),
             },
             _ => self.other(visitor),
         }
@@ -250,8 +252,17 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     integers!(SIGNED, unzigzag, visit_i64: deserialize_i32 visit_i32 deserialize_i64 visit_i64);
 
     forward_to_deserialize_any! {
-        bool u128 i128 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
+        bool u128 i128 f64 char str string bytes byte_buf unit unit_struct seq tuple
         tuple_struct map identifier ignored_any
+    }
+
+    /// Serde would round a wider number without a word.
+    #[inline]
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.peek()? == tag::F64 {
+            return Err(Fault::new("an `f64` was written, which an `f32` cannot hold"));
+        }
+        self.deserialize_any(visitor)
     }
 
     /// A field may have become optional since it was written.
@@ -288,11 +299,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             return self.deserialize_any(visitor);
         }
         let number = self.number(tag::STRUCT)?;
-        let shape = Reader::shape(&mut self.shapes, number)?;
+        let shape = self.shape(number)?;
         let names = shape.names.clone();
-        let known = shape.fields.is_some_and(|known| std::ptr::eq(known, fields));
-        if known || self.names[names.clone()] == *fields {
-            shape.fields = Some(fields);
+        let known = shape.fields.get().is_some_and(|known| std::ptr::eq(known, fields));
+        if known || self.dictionary.names[names.clone()] == *fields {
+            shape.fields.set(Some(fields));
             self.parts(names, true, |parts| visitor.visit_seq(parts))
         } else {
             self.parts(names, true, |parts| visitor.visit_map(parts))
@@ -310,7 +321,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             return self.deserialize_any(visitor);
         }
         let (name, has_content) = self.variant()?;
-        let name = BorrowedStrDeserializer::new(self.names[name.start]);
+        let name = BorrowedStrDeserializer::new(self.name(name.start));
         if has_content {
             self.nested(|reader| visitor.visit_enum(Variant { reader, name }))
         } else {
@@ -327,12 +338,28 @@ struct Parts<'a, 'de> {
     named: bool,
 }
 
+impl<'de> Parts<'_, 'de> {
+    /// Reads the part that was last taken from `left`.
+    #[inline]
+    fn value<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        seed.deserialize(&mut *self.reader).map_err(|fault| self.name_field(fault))
+    }
+
+    #[cold]
+    fn name_field(&self, fault: Fault) -> Fault {
+        match self.left.start.checked_sub(1).filter(|_| self.named) {
+            Some(index) => Fault::new(format_args!("field `{}`: {fault}", self.reader.name(index))),
+            None => fault,
+        }
+    }
+}
+
 impl<'de> de::SeqAccess<'de> for Parts<'_, 'de> {
     type Error = Fault;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.left.next().map(|_| seed.deserialize(&mut *self.reader)).transpose()
+        self.left.next().map(|_| self.value(seed)).transpose()
     }
 
     #[inline]
@@ -348,7 +375,7 @@ impl<'de> de::MapAccess<'de> for Parts<'_, 'de> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         let Some(index) = self.left.next() else { return Ok(None) };
         if self.named {
-            seed.deserialize(BorrowedStrDeserializer::new(self.reader.names[index])).map(Some)
+            seed.deserialize(BorrowedStrDeserializer::new(self.reader.name(index))).map(Some)
         } else {
             seed.deserialize(&mut *self.reader).map(Some)
         }
@@ -356,7 +383,7 @@ impl<'de> de::MapAccess<'de> for Parts<'_, 'de> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        seed.deserialize(&mut *self.reader)
+        self.value(seed)
     }
 
     #[inline]

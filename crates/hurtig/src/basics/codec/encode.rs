@@ -6,6 +6,7 @@ use serde::{Serialize, ser};
 
 use super::{
     Fault, MAX_DEPTH,
+    dictionary::FIXED_BASE,
     shapes::{Names, Shapes},
     tag,
 };
@@ -18,19 +19,14 @@ pub(crate) struct Encoder(Writer);
 
 impl Encoder {
     pub(super) fn appending_to(out: Vec<u8>) -> Self {
-        Self(Writer { out, shapes: Shapes::new(), depth: 0 })
+        Self(Writer::new(out, Shapes::counted()))
     }
 
     /// Adds a value. After an error nothing has been added, and the encoder can still be used.
     pub(crate) fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        let writer = &mut self.0;
-        let start = writer.out.len();
-        writer.depth = 0;
-        if let Err(fault) = value.serialize(&mut *writer) {
-            writer.out.truncate(start);
-            return Err(fault.explain("encode", type_name::<T>()));
-        }
-        writer.define_shapes(start);
+        let start = self.0.out.len();
+        self.0.put(value)?;
+        self.0.define_shapes(start);
         Ok(())
     }
 
@@ -39,15 +35,19 @@ impl Encoder {
     }
 }
 
-struct Writer {
-    out: Vec<u8>,
-    shapes: Shapes,
+pub(super) struct Writer {
+    pub(super) out: Vec<u8>,
+    pub(super) shapes: Shapes,
     depth: usize,
+    /// Counts each element of a collection, and each string and collection as `OWNER_PARTS`.
+    pub(super) parts: usize,
 }
+
+const OWNER_PARTS: usize = 3;
 
 /// Writes a tag and its number.
 #[inline]
-fn head(out: &mut Vec<u8>, kind: u8, number: u64) {
+pub(super) fn head(out: &mut Vec<u8>, kind: u8, number: u64) {
     if number <= tag::MAX_INLINE.into() {
         out.push(kind | number as u8);
     } else {
@@ -67,10 +67,25 @@ fn string(out: &mut Vec<u8>, text: &str) {
 }
 
 impl Writer {
+    pub(super) fn new(out: Vec<u8>, shapes: Shapes) -> Self {
+        Self { out, shapes, depth: 0, parts: 0 }
+    }
+
+    /// Adds a value, or nothing.
+    #[inline]
+    pub(super) fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
+        let start = self.out.len();
+        self.depth = 0;
+        value.serialize(&mut *self).map_err(|fault| {
+            self.out.truncate(start);
+            fault.explain("encode", type_name::<T>())
+        })
+    }
+
     /// Inserts the definitions of new shapes at `start`.
     fn define_shapes(&mut self, start: usize) {
         let mut definitions = Vec::new();
-        while let Some(names) = self.shapes.take_new() {
+        while let Some((_, names)) = self.shapes.take_new() {
             definitions.push(tag::SHAPE);
             head(&mut definitions, tag::UNSIGNED, names.len() as u64);
             names.iter().for_each(|name| string(&mut definitions, name));
@@ -90,8 +105,8 @@ impl Writer {
     #[inline]
     fn variant(&mut self, name: &'static str, has_content: bool) {
         let names = self.shapes.extend(Names::default(), name);
-        let number = self.shapes.number(names) * 2 + usize::from(has_content);
-        head(&mut self.out, tag::VARIANT, number as u64);
+        let number = self.shapes.number(names) * 2 + u64::from(has_content);
+        head(&mut self.out, tag::VARIANT, number);
     }
 
     #[inline]
@@ -110,28 +125,37 @@ impl Writer {
 
     /// Starts a compound value. `levels` is 2 if it also closes the variant around it.
     #[inline]
-    fn open(&mut self, kind: u8, guess: usize, levels: usize) -> Result<Compound<'_>> {
+    fn open(&mut self, kind: u8, guess: u64, levels: usize) -> Result<Compound<'_>> {
         self.descend(levels)?;
         let start = self.out.len();
-        head(&mut self.out, kind, guess as u64);
+        head(&mut self.out, kind, guess);
         Ok(Compound { writer: self, start, levels, count: 0, guess, names: Names::default() })
+    }
+
+    #[inline]
+    fn collection(&mut self, kind: u8, length: Option<usize>) -> Result<Compound<'_>> {
+        let length = length.unwrap_or(0);
+        self.parts += OWNER_PARTS + length;
+        self.open(kind, length as u64, 1)
     }
 
     /// Changes the number of the tag at `start`.
     #[inline]
-    fn correct(&mut self, start: usize, number: usize) {
+    fn correct(&mut self, start: usize, number: u64) {
         let old = self.out[start];
         if old & !tag::KIND_MASK <= tag::MAX_INLINE && number <= tag::MAX_INLINE.into() {
             self.out[start] = old & tag::KIND_MASK | number as u8;
+        } else if old == tag::STRUCT | (tag::MAX_INLINE + 5) && number >= FIXED_BASE {
+            self.out[start + 1..start + 6].copy_from_slice(&number.to_le_bytes()[..5]);
         } else {
             self.resize_head(start, number);
         }
     }
 
-    fn resize_head(&mut self, start: usize, number: usize) {
+    fn resize_head(&mut self, start: usize, number: u64) {
         let (old, end) = (self.out[start], self.out.len());
         let old_length = 1 + usize::from((old & !tag::KIND_MASK).saturating_sub(tag::MAX_INLINE));
-        head(&mut self.out, old & tag::KIND_MASK, number as u64);
+        head(&mut self.out, old & tag::KIND_MASK, number);
         let new_length = self.out.len() - end;
         self.out[start..].rotate_right(new_length);
         self.out.drain(start + new_length..start + new_length + old_length);
@@ -198,6 +222,7 @@ impl<'a> ser::Serializer for &'a mut Writer {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Result {
+        self.parts += OWNER_PARTS;
         string(&mut self.out, value);
         Ok(())
     }
@@ -238,27 +263,27 @@ impl<'a> ser::Serializer for &'a mut Writer {
 
     #[inline]
     fn serialize_seq(self, length: Option<usize>) -> Result<Compound<'a>> {
-        self.open(tag::SEQUENCE, length.unwrap_or(0), 1)
+        self.collection(tag::SEQUENCE, length)
     }
 
     #[inline]
     fn serialize_tuple(self, length: usize) -> Result<Compound<'a>> {
-        self.open(tag::SEQUENCE, length, 1)
+        self.open(tag::SEQUENCE, length as u64, 1)
     }
 
     #[inline]
     fn serialize_tuple_struct(self, _: &str, length: usize) -> Result<Compound<'a>> {
-        self.open(tag::SEQUENCE, length, 1)
+        self.open(tag::SEQUENCE, length as u64, 1)
     }
 
     #[inline]
     fn serialize_map(self, length: Option<usize>) -> Result<Compound<'a>> {
-        self.open(tag::MAP, length.unwrap_or(0), 1)
+        self.collection(tag::MAP, length)
     }
 
     #[inline]
     fn serialize_struct(self, _: &str, _: usize) -> Result<Compound<'a>> {
-        self.open(tag::STRUCT, 0, 1)
+        self.open(tag::STRUCT, self.shapes.likely_number(), 1)
     }
 
     #[inline]
@@ -288,7 +313,7 @@ impl<'a> ser::Serializer for &'a mut Writer {
         length: usize,
     ) -> Result<Compound<'a>> {
         self.variant(name, true);
-        self.open(tag::SEQUENCE, length, 2)
+        self.open(tag::SEQUENCE, length as u64, 2)
     }
 
     #[inline]
@@ -300,25 +325,25 @@ impl<'a> ser::Serializer for &'a mut Writer {
         _: usize,
     ) -> Result<Compound<'a>> {
         self.variant(name, true);
-        self.open(tag::STRUCT, 0, 2)
+        self.open(tag::STRUCT, self.shapes.likely_number(), 2)
     }
 }
 
 /// A sequence, map or struct being written.
 ///
 /// Its length or shape is certain only at the end, so its tag holds a guess until then.
-struct Compound<'a> {
+pub(super) struct Compound<'a> {
     writer: &'a mut Writer,
     start: usize,
-    guess: usize,
+    guess: u64,
     levels: usize,
-    count: usize,
+    count: u64,
     names: Names,
 }
 
 impl Compound<'_> {
     #[inline]
-    fn close(self, number: usize) -> Result {
+    fn close(self, number: u64) -> Result {
         if number != self.guess {
             self.writer.correct(self.start, number);
         }

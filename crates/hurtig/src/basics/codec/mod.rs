@@ -30,6 +30,10 @@
 //! Shapes are numbered from 0 as they are defined, which is just before the top-level value that
 //! first uses them. A newtype struct is written as its content.
 //!
+//! Stored state has no definitions. There a shape has a *fixed* number: 2³⁸ plus the low 38 bits of
+//! the XXH3 hash of its names, each followed by the byte 255. So equal keys have equal bytes, and
+//! values can move between files without being decoded. The names are kept in a [`Dictionary`].
+//!
 //! The format calls itself human-readable, because the buffer that serde puts behind `flatten`,
 //! `tag` and `untagged` always does. Otherwise an `IpAddr` there could not be read back.
 //!
@@ -42,7 +46,9 @@
 //! - Damage never causes a panic, but may give another valid value. Checksums are left to callers.
 
 mod decode;
+mod dictionary;
 mod encode;
+mod fixed;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -51,7 +57,8 @@ use std::{any::type_name, fmt};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::{decode::Decoder, encode::Encoder};
+use self::{decode::Decoder, encode::Encoder};
+pub(crate) use self::{dictionary::Dictionary, fixed::FixedEncoder};
 use super::error::{Error, ErrorKind};
 
 /// Appends `value` to `out`, with every shape that it needs. An error leaves `out` as it was.

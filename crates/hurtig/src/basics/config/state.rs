@@ -128,7 +128,7 @@ impl Config {
     }
 
     /// `taskmanager.memory.managed.size`: the bytes of memory that the disk backend has for the
-    /// whole job. 512 MiB by default, and at least 16 KiB.
+    /// whole job. 512 MiB by default, and at least 1 KiB.
     pub fn managed_memory(&self) -> u64 {
         self.state.managed_memory
     }

@@ -15,7 +15,7 @@ use super::{
 /// Java's largest `int`, which Flink's users write for no limit.
 const MAX_COUNT: usize = i32::MAX as usize;
 
-const MIN_MANAGED_MEMORY: u64 = 16 << 10;
+const MIN_MANAGED_MEMORY: u64 = 1 << 10;
 
 pub(super) const KEYS: &[(&str, Meaning)] = &[
     (
@@ -189,7 +189,7 @@ fn share(value: &Value) -> Result<f64, String> {
 fn managed_memory(value: &Value) -> Result<u64, String> {
     match value.bytes()? {
         bytes @ MIN_MANAGED_MEMORY.. => Ok(bytes),
-        bytes => Err(format!("{bytes} bytes is too little; give at least `16kb`, such as `64mb`")),
+        bytes => Err(format!("{bytes} bytes is too little; give at least `1kb`, such as `64mb`")),
     }
 }
 

@@ -97,6 +97,7 @@ impl FileSink {
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for FileSink {
     type Writer = LineWriter;
+    type Transaction = ();
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let overwrite = self.overwrite || job.config().overwrite_files();
@@ -111,7 +112,7 @@ impl<T: Display> Sink<T> for FileSink {
         Ok(LineWriter::new(String::new(), parts))
     }
 
-    fn commit(&self) -> Result {
+    fn finish(&self) -> Result {
         let folder = self.folder();
         let marker = folder.staging.join(format!("{COMMITTING}{}", folder.run));
         File::create(&marker).map_err(failed("create", &marker))?;
@@ -121,7 +122,7 @@ impl<T: Display> Sink<T> for FileSink {
         Ok(())
     }
 
-    fn abort(&self) {
+    fn close(&self) {
         let folder = self.folder();
         folder.release();
         if folder.is_new {

@@ -64,6 +64,7 @@ impl<T: Display + Send + 'static> Stream<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for TextFileSink {
     type Writer = LineWriter;
+    type Transaction = ();
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let path = local_path(&self.path)?;
@@ -83,13 +84,13 @@ impl<T: Display> Sink<T> for TextFileSink {
         Ok(LineWriter::new(String::new(), file))
     }
 
-    fn commit(&self) -> Result {
+    fn finish(&self) -> Result {
         self.draft().publish()?;
         self.draft().release();
         Ok(())
     }
 
-    fn abort(&self) {
+    fn close(&self) {
         self.draft().release();
     }
 }

@@ -26,14 +26,20 @@
 
 mod built_in;
 
-use std::any::{Any, type_name};
+use std::{
+    any::{Any, type_name},
+    collections::BTreeMap,
+};
 
 pub use built_in::{
     Average, DoubleCounter, Histogram, IntCounter, ListAccumulator, LongCounter, Maximum, Minimum,
     SetAccumulator,
 };
 
+use serde_bytes::ByteBuf;
+
 use crate::basics::{
+    codec,
     data::Data,
     error::Error,
     handle::{Registry, handle, opaque_debug},
@@ -142,6 +148,25 @@ impl Accumulators {
         }
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.names()
+    }
+
+    pub(crate) fn save(&self) -> Result<BTreeMap<String, ByteBuf>, Error> {
+        self.0.iter().map(|(_, name, own)| Ok((name.to_owned(), own.encode()?.into()))).collect()
+    }
+
+    /// A copy in which those that were `saved` have that value.
+    pub(crate) fn restore(&self, saved: &BTreeMap<String, ByteBuf>) -> Result<Self, Error> {
+        let mut restored = self.copy();
+        for (name, own) in self.names().zip(restored.0.values_mut()) {
+            saved.get(name).map_or(Ok(()), |bytes| own.decode(bytes)).map_err(|cause| {
+                Error::invalid(format!("cannot restore accumulator `{name}`")).caused_by(cause)
+            })?;
+        }
+        Ok(restored)
+    }
+
     /// Each accumulator's name, and its result as JSON.
     pub(crate) fn results(&self) -> impl Iterator<Item = (&str, String)> {
         self.0.iter().map(|(_, name, accumulator)| (name, accumulator.json()))
@@ -151,6 +176,8 @@ impl Accumulators {
 trait AnyAccumulator: Any + Send + Sync {
     fn boxed_clone(&self) -> Box<dyn AnyAccumulator>;
     fn merge(&mut self, other: Box<dyn Any>);
+    fn encode(&self) -> Result<Vec<u8>, Error>;
+    fn decode(&mut self, bytes: &[u8]) -> Result<(), Error>;
     fn json(&self) -> String;
     fn type_name(&self) -> &'static str;
 }
@@ -162,6 +189,15 @@ impl<A: Accumulator> AnyAccumulator for A {
 
     fn merge(&mut self, other: Box<dyn Any>) {
         Accumulator::merge(self, *other.downcast().expect("instances have the same accumulators"));
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        codec::encode(self, &mut bytes).map(|()| bytes)
+    }
+
+    fn decode(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        codec::decode(bytes).map(|saved| *self = saved)
     }
 
     fn json(&self) -> String {

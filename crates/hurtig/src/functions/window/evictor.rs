@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Window, check_count, check_span};
-use crate::basics::{
-    error::Result,
-    time::{NO_TIMESTAMP, Timestamp, millis},
+use crate::{
+    basics::{
+        data::Data,
+        error::{Error, Result},
+        handle::opaque_debug,
+        time::{NO_TIMESTAMP, Timestamp, millis},
+    },
+    state::{Cell, ListCell, Reader, Stored, Writer},
 };
 
 /// Removes records from a window for good, each time that it fires.
@@ -35,41 +38,47 @@ pub trait Evictor<T>: Send + Sync + 'static {
 
 /// A window's records, in the order of their arrival. As in Flink, sessions that have merged
 /// follow each other in no particular order.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WindowBuffer<T> {
-    pub(crate) records: Vec<T>,
-    pub(crate) times: Vec<Timestamp>,
+pub struct WindowBuffer<T>(pub(crate) ListCell<T>);
+
+opaque_debug!(WindowBuffer<T>);
+
+/// Whoever is shown the records has gathered them first.
+impl<T: Data> Stored for WindowBuffer<T> {
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        self.0.write(writer)
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        ListCell::read(reader).map(Self)
+    }
+
+    #[inline]
+    fn gather(&mut self) -> Result<(), Error> {
+        self.0.gather()
+    }
 }
 
 impl<T> WindowBuffer<T> {
     /// The records.
     pub fn records(&self) -> &[T] {
-        &self.records
+        &self.0.tail.values
     }
 
     /// The timestamp of each record.
     pub fn timestamps(&self) -> impl Iterator<Item = Option<Timestamp>> {
-        self.times.iter().map(|&time| (time != NO_TIMESTAMP).then_some(time))
+        self.0.tail.times.iter().map(|&time| (time != NO_TIMESTAMP).then_some(time))
     }
 
     /// Removes the `count` records that arrived first.
     pub fn remove_first(&mut self, count: usize) {
-        let count = count.min(self.records.len());
-        self.records.drain(..count);
-        self.times.drain(..count);
+        let count = count.min(self.0.tail.values.len());
+        self.0.tail.values.drain(..count);
+        self.0.tail.times.drain(..count);
     }
 
     /// Removes the records that `keep` rejects. It is given each with its timestamp, in order.
     pub fn retain(&mut self, mut keep: impl FnMut(&T, Option<Timestamp>) -> bool) {
-        let (mut seen, mut kept) = (0, 0);
-        self.records.retain(|record| {
-            let time = self.times[seen];
-            let is_kept = keep(record, (time != NO_TIMESTAMP).then_some(time));
-            self.times[kept] = time;
-            (seen, kept) = (seen + 1, kept + usize::from(is_kept));
-            is_kept
-        });
-        self.times.truncate(kept);
+        self.0.tail.retain(|record, time| keep(record, (time != NO_TIMESTAMP).then_some(time)));
     }
 }
 
@@ -96,7 +105,7 @@ impl CountEvictor {
     }
 
     fn evict<T>(&self, buffer: &mut WindowBuffer<T>) {
-        buffer.remove_first(buffer.records.len().saturating_sub(self.count as usize));
+        buffer.remove_first(buffer.records().len().saturating_sub(self.count as usize));
     }
 }
 

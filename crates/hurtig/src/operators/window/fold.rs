@@ -3,14 +3,17 @@
 use std::mem;
 
 use crate::{
-    basics::{error::Result, time::Timestamp},
+    basics::{data::Data, error::Result, time::Timestamp},
     functions::window::WindowBuffer,
-    state::AggregateFunction,
+    state::{AggregateFunction, Cell, ListCell, Stored},
 };
 
 /// Gathers records into an accumulator, which is `None` while there are none.
 pub(crate) trait Fold<T>: Send + Sync + 'static {
-    type Acc: 'static;
+    type Acc: Stored;
+
+    /// What a checkpoint calls its accumulators.
+    const KIND: &str;
 
     fn add(&self, acc: &mut Option<Self::Acc>, record: T, time: Timestamp) -> Result;
 
@@ -46,7 +49,7 @@ pub(crate) trait Fold<T>: Send + Sync + 'static {
         T: Clone,
     {
         let mut acc = None;
-        for (record, &time) in buffer.records.iter().zip(&buffer.times) {
+        for (record, &time) in buffer.records().iter().zip(&buffer.0.tail.times) {
             self.add(&mut acc, record.clone(), time)?;
         }
         acc.as_mut().map_or(Ok(()), emit)
@@ -58,8 +61,9 @@ pub(crate) struct Reduce<F> {
     pub(crate) is_commutative: bool,
 }
 
-impl<T: Clone + 'static, F: Fn(T, T) -> Result<T> + Send + Sync + 'static> Fold<T> for Reduce<F> {
+impl<T: Data + Clone, F: Fn(T, T) -> Result<T> + Send + Sync + 'static> Fold<T> for Reduce<F> {
     type Acc = T;
+    const KIND: &str = "reduced";
 
     #[inline]
     fn add(&self, acc: &mut Option<T>, record: T, _: Timestamp) -> Result {
@@ -89,6 +93,7 @@ pub(crate) struct Aggregate<A>(pub(crate) A);
 
 impl<A: AggregateFunction + Send + Sync> Fold<A::In> for Aggregate<A> {
     type Acc = A::Accumulator;
+    const KIND: &str = "aggregated";
 
     #[inline]
     fn add(&self, acc: &mut Option<Self::Acc>, record: A::In, _: Timestamp) -> Result {
@@ -110,20 +115,20 @@ impl<A: AggregateFunction + Send + Sync> Fold<A::In> for Aggregate<A> {
 /// Keeps the records themselves.
 pub(crate) struct Buffer;
 
-impl<T: Clone + 'static> Fold<T> for Buffer {
+impl<T: Data> Fold<T> for Buffer {
     type Acc = WindowBuffer<T>;
+    const KIND: &str = "buffered";
 
     #[inline]
     fn add(&self, acc: &mut Option<Self::Acc>, record: T, time: Timestamp) -> Result {
-        let buffer =
-            acc.get_or_insert_with(|| WindowBuffer { records: Vec::new(), times: Vec::new() });
-        buffer.records.push(record);
-        buffer.times.push(time);
+        let tail = &mut acc.get_or_insert_with(|| WindowBuffer(ListCell::default())).0.tail;
+        tail.values.push(record);
+        tail.times.push(time);
         Ok(())
     }
 
-    fn merge(&self, acc: &mut Option<Self::Acc>, other: &Self::Acc) -> Result {
-        self.absorb(acc, other.clone())
+    fn merge(&self, _: &mut Option<Self::Acc>, _: &Self::Acc) -> Result {
+        unreachable!("only the slices of a commutative fold are shared between windows")
     }
 
     /// Moves the smaller into the larger, so that no order of merges costs more than n log n.
@@ -132,16 +137,15 @@ impl<T: Clone + 'static> Fold<T> for Buffer {
             *acc = Some(other);
             return Ok(());
         };
-        if own.records.len() < other.records.len() {
+        if own.0.len() < other.0.len() {
             mem::swap(own, &mut other);
         }
-        own.records.append(&mut other.records);
-        own.times.append(&mut other.times);
+        own.0.append(other.0);
         Ok(())
     }
 
     fn is_empty(&self, buffer: &Self::Acc) -> bool {
-        buffer.records.is_empty()
+        buffer.0.is_empty()
     }
 
     fn refold(

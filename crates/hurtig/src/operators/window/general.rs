@@ -15,7 +15,7 @@ use crate::{
         Collector, KeyedContext, RuntimeContext, Time, scope,
         window::{Trigger, TriggerContext, TriggerResult, Window, WindowAssigner},
     },
-    state::{KeySlot, OwnState, SmallMap, Timer, TimerService},
+    state::{OwnState, Reader, SmallMap, Stored, Timer, TimerService, WindowState, Writer},
 };
 
 pub(super) struct General<T, Tr: Trigger<T>, F: Fold<T>> {
@@ -34,12 +34,30 @@ type Panes<Acc, State> = SmallMap<Window, Pane<Acc, State>>;
 struct Pane<Acc, State> {
     contents: Option<Acc>,
     trigger: Option<State>,
-    row: Option<KeySlot>,
+    state: WindowState,
 }
 
 impl<Acc, State> Default for Pane<Acc, State> {
     fn default() -> Self {
-        Self { contents: None, trigger: None, row: None }
+        Self { contents: None, trigger: None, state: WindowState::default() }
+    }
+}
+
+impl<Acc: Stored, State: Data> Stored for Pane<Acc, State> {
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        writer.sequence(3);
+        writer.optional(&mut self.contents)?;
+        writer.put(&self.trigger)?;
+        self.state.write(writer)
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        reader.sequence()?;
+        Ok(Self {
+            contents: reader.optional()?,
+            trigger: reader.take()?,
+            state: WindowState::read(reader)?,
+        })
     }
 }
 
@@ -103,13 +121,21 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
             )
             .into());
         }
+        let expiry = Expiry { domain: rules.assigner.time_domain(), lateness: rules.lateness };
+        let kind = format!(
+            "{} {} {}, with a lateness of {} ms",
+            F::KIND,
+            if merges { "sessions" } else { "windows" },
+            expiry.domain.map_or("without a clock", TimeDomain::phrase),
+            expiry.lateness
+        );
         Ok(Self {
             assigner: Arc::clone(&rules.assigner),
             merges,
-            expiry: Expiry { domain: rules.assigner.time_domain(), lateness: rules.lateness },
+            expiry,
             trigger: Arc::clone(&rules.trigger),
             fold,
-            panes: rt.own_state("windows")?,
+            panes: rt.own_state("windows", &kind)?,
             assigned: Vec::new(),
         })
     }
@@ -143,7 +169,7 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
         self.expiry.schedule(cover, &mut ctx.timers);
         let context = &mut self.expiry.context(cover, &ctx.time, &mut ctx.timers);
         let trigger = self.trigger.on_merge(&mut states.into_iter().rev(), context);
-        panes.get_or_insert_with(cover, || Pane { contents, trigger, row: None });
+        panes.get_or_insert_with(cover, || Pane { contents, trigger, ..Pane::default() });
         Ok(cover)
     }
 
@@ -180,7 +206,7 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
         ctx: &mut KeyedContext<K>,
     ) -> Result {
         let holds_something =
-            pane.contents.is_some() || pane.trigger.is_some() || pane.row.is_some();
+            pane.contents.is_some() || pane.trigger.is_some() || !pane.state.is_unused();
         if holds_something || self.merges || self.expiry.domain.is_some() {
             ctx.state.get(self.panes)?.get_or_insert_with(window, || pane);
         }
@@ -197,7 +223,7 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
     ) -> Result {
         use TriggerResult::{Fire, FireAndPurge, Purge};
         if let (Fire | FireAndPurge, Some(contents)) = (result, &mut pane.contents) {
-            firing.fire((window, &mut pane.row), contents, ctx, out)?;
+            firing.fire((window, &mut pane.state), contents, ctx, out)?;
         }
         pane.contents.take_if(|contents| {
             matches!(result, Purge | FireAndPurge) || self.fold.is_empty(contents)
@@ -271,7 +297,6 @@ impl<K, T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> Windowing<K, T> for General
             pane.trigger.as_ref(),
             &mut self.expiry.context(window, &ctx.time, &mut ctx.timers),
         );
-        firing.forget(pane.row);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 mod fold;
 mod general;
+mod slice_queue;
 mod slices;
 
 use std::sync::Arc;
@@ -13,19 +14,19 @@ pub(crate) use fold::{Aggregate, Buffer, Fold, Reduce};
 use general::General;
 use slices::Slices;
 
-use super::{FunctionOperator, KeySelector, Late, Wiring, late::sample};
+use super::{FunctionOperator, KeySelector, Late, Wiring, forward_hooks, hooks, late::sample};
 use crate::{
     basics::{
-        data::Data,
+        data::{Data, Key},
         error::{BoxError, Error, ErrorKind, Result},
         time::{NO_TIMESTAMP, TimeDomain, Timestamp},
     },
     flow::Operator,
     functions::{
-        Collector, Context, KeyedContext, RuntimeContext, SideOutput, scope,
+        Collector, KeyedContext, RuntimeContext, SideOutput, lifecycle, scope,
         window::{CurrentWindow, Evictor, Trigger, Window, WindowAssigner, WindowBuffer},
     },
-    state::{KeySlot, Rows, Timer},
+    state::{Stored, Timer, WindowState},
 };
 
 /// All that a job says about its windows, except the function.
@@ -51,17 +52,11 @@ pub(crate) trait Emit<K, Acc>: 'static {
         out: &mut Collector<Self::Out>,
     ) -> Result;
 
-    fn finish(&mut self, _ctx: &mut Context, _out: &mut Collector<Self::Out>) -> Result {
-        Ok(())
-    }
-
-    fn close(&mut self, _ctx: &mut Context) -> Result {
-        Ok(())
-    }
+    lifecycle!(Self::Out);
 }
 
 pub(crate) fn open_window<
-    K: 'static,
+    K: Key,
     T: Data + Clone,
     Tr: Trigger<T>,
     F: Fold<T>,
@@ -118,15 +113,13 @@ trait Windowing<K, T>: 'static {
 struct Firing<E> {
     function: E,
     window: CurrentWindow,
-    rows: Rows,
 }
 
 impl<E> Firing<E> {
-    /// `row` is where the window keeps its function's state.
     #[inline]
-    fn fire<K, Acc>(
+    fn fire<K, Acc: Stored>(
         &mut self,
-        (bounds, row): (Window, &mut Option<KeySlot>),
+        (bounds, state): (Window, &mut WindowState),
         contents: &mut Acc,
         ctx: &mut KeyedContext<K>,
         out: &mut Collector<E::Out>,
@@ -134,21 +127,18 @@ impl<E> Firing<E> {
     where
         E: Emit<K, Acc>,
     {
+        contents.gather()?;
         self.window.bounds = bounds;
-        self.rows.select(&mut self.window.state, row);
+        state.swap_with(&mut self.window.state);
         let outer = ctx.time.0.timestamp.replace(bounds.max_timestamp());
         self.function.emit(contents, &mut self.window, ctx, out)?;
         ctx.time.0.timestamp.set(outer);
+        state.swap_with(&mut self.window.state);
         Ok(())
-    }
-
-    #[inline]
-    fn forget(&mut self, row: Option<KeySlot>) {
-        self.rows.release(&mut self.window.state, row);
     }
 }
 
-fn assemble<K: 'static, T: Data, Tr, W: Windowing<K, T>, E: Emit<K, W::Acc>>(
+fn assemble<K: Key, T: Data, Tr, W: Windowing<K, T>, E: Emit<K, W::Acc>>(
     wiring: Wiring,
     rules: &WindowRules<K, T, Tr>,
     open_function: impl FnOnce(&mut RuntimeContext<scope::Window>) -> Result<E>,
@@ -156,9 +146,10 @@ fn assemble<K: 'static, T: Data, Tr, W: Windowing<K, T>, E: Emit<K, W::Acc>>(
 ) -> Result<Box<dyn Operator>> {
     let open = |rt: &mut RuntimeContext<_>| {
         let function = open_function(rt)?;
-        let window = CurrentWindow { state: rt.take_window_states(), bounds: Window::GLOBAL };
-        let firing = Firing { function, window, rows: Rows::new() };
-        Ok((open_windows(rt, &firing)?, firing, Late::new(rules.late_output, rt.instance())))
+        let window = CurrentWindow { state: rt.take_window_states()?, bounds: Window::GLOBAL };
+        let firing = Firing { function, window };
+        rt.own_timers()?;
+        Ok((open_windows(rt, &firing)?, firing, Late::new(rules.late_output, &rt.instance)))
     };
     let operator = FunctionOperator::open(wiring, open)?
         .keyed_input(Arc::clone(&rules.selector), |(windows, firing, late), record, ctx, out| {
@@ -172,10 +163,7 @@ fn assemble<K: 'static, T: Data, Tr, W: Windowing<K, T>, E: Emit<K, W::Acc>>(
             late.report();
             Ok(None)
         })
-        .lifecycle(
-            |(_, firing, _), ctx, out| firing.function.finish(ctx, out),
-            |(_, firing, _), ctx| firing.function.close(ctx),
-        );
+        .hooks(hooks!(|(_, firing, _)| firing.function));
     Ok(operator.boxed())
 }
 
@@ -212,7 +200,7 @@ struct Evicting<T, F, E> {
     inner: E,
 }
 
-impl<K, T: Clone + 'static, F: Fold<T>, E: Emit<K, F::Acc>> Emit<K, WindowBuffer<T>>
+impl<K, T: Data + Clone, F: Fold<T>, E: Emit<K, F::Acc>> Emit<K, WindowBuffer<T>>
     for Evicting<T, F, E>
 {
     type Out = E::Out;
@@ -230,11 +218,5 @@ impl<K, T: Clone + 'static, F: Fold<T>, E: Emit<K, F::Acc>> Emit<K, WindowBuffer
         Ok(())
     }
 
-    fn finish(&mut self, ctx: &mut Context, out: &mut Collector<E::Out>) -> Result {
-        self.inner.finish(ctx, out)
-    }
-
-    fn close(&mut self, ctx: &mut Context) -> Result {
-        self.inner.close(ctx)
-    }
+    forward_hooks!(inner);
 }

@@ -2,23 +2,22 @@
 //!
 //! Time is cut into *slices* at every window's start and end, and a record is folded into its
 //! slice alone. A key has one timer, for the next window that has contents. A tumbling window is
-//! one slice. A sliding window is the merge of a queue of slices, kept as two stacks so that each
-//! firing costs a few merges however many slices a window has.
+//! one slice. A sliding window is the merge of a [`Queue`] of slices.
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Emit, Firing, Fold, Windowing, bad_record, time_of};
+use super::{Emit, Firing, Fold, Windowing, bad_record, slice_queue::Queue, time_of};
 use crate::{
     basics::{
         data::Data,
-        error::Result,
+        error::{Error, Result},
         time::{TimeDomain, Timestamp},
     },
     functions::{
         Collector, KeyedContext, RuntimeContext, scope,
         window::{SlidingWindows, Window},
     },
-    state::{Cell, OwnState, SmallMap, Timer, TimerService},
+    state::{Cell, OwnState, Reader, SmallMap, Stored, Timer, TimerService, WindowState, Writer},
 };
 
 pub(super) struct Slices<T, F: Fold<T>> {
@@ -53,10 +52,23 @@ impl<Acc> Default for KeySlices<Acc> {
     }
 }
 
-impl<Acc: 'static> Cell for KeySlices<Acc> {
+impl<Acc: Stored> Cell for KeySlices<Acc> {
     #[inline]
     fn is_empty(&self) -> bool {
         self.hot.is_none() && self.waiting.is_empty() && self.queue.is_none()
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        self.put_hot_back();
+        writer.sequence(2);
+        self.waiting.write(writer)?;
+        writer.each(self.queue.iter_mut(), |writer, queue| queue.write(writer))
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        reader.sequence()?;
+        let waiting = SmallMap::read(reader)?;
+        Ok(Self { waiting, queue: reader.optional()?.map(Box::new), ..Self::default() })
     }
 }
 
@@ -79,7 +91,14 @@ impl<T: Data, F: Fold<T>> Slices<T, F> {
             (slice_size, rest) = (rest, slice_size % rest);
         }
         let recent = Slice { span: 0..0, first: Window::GLOBAL, last: Window::GLOBAL };
-        Ok(Self { windows, slice_size, recent, fold, state: rt.own_state("slices")? })
+        let (size, slide) = (windows.size(), windows.slide());
+        let kind = format!(
+            "{} slices {} of windows of {size} ms, every {slide} ms from {}",
+            F::KIND,
+            windows.domain.phrase(),
+            windows.floor((slide - 1).into(), slide)
+        );
+        Ok(Self { windows, slice_size, recent, fold, state: rt.own_state("windows", &kind)? })
     }
 
     #[inline(never)]
@@ -187,68 +206,8 @@ impl<K, T: Data, F: Fold<T>> Windowing<K, T> for Slices<T, F> {
                 .wake_by(timer.domain, self.slice_of(start)?.first.closing_time(timer.domain)),
             (None, None) => {}
         }
-        let mut row = None;
         contents.map_or(Ok(()), |mut contents| {
-            firing.fire((window, &mut row), &mut contents, ctx, out)
-        })?;
-        firing.forget(row);
-        Ok(())
-    }
-}
-
-/// Slices, each with its start. All in `old` start no later than any in `new`.
-struct Queue<Acc> {
-    /// The oldest is last, and each holds the merge of itself and all before it.
-    old: Vec<(Timestamp, Option<Acc>)>,
-    new: Vec<(Timestamp, Acc)>,
-    new_total: Option<Acc>,
-    new_start: Timestamp,
-}
-
-impl<Acc> Queue<Acc> {
-    fn boxed() -> Box<Self> {
-        Box::new(Self {
-            old: Vec::new(),
-            new: Vec::new(),
-            new_total: None,
-            new_start: Timestamp::MAX,
+            firing.fire((window, &mut WindowState::default()), &mut contents, ctx, out)
         })
-    }
-
-    /// Together they hold every slice once.
-    fn parts(&self) -> impl Iterator<Item = &Acc> {
-        self.old.last().and_then(|(_, total)| total.as_ref()).into_iter().chain(&self.new_total)
-    }
-
-    fn push<T>(&mut self, fold: &impl Fold<T, Acc = Acc>, start: Timestamp, slice: Acc) -> Result {
-        let later = self.old.partition_point(|(own, _)| *own > start);
-        if later == 0 {
-            fold.merge(&mut self.new_total, &slice)?;
-            self.new.push((start, slice));
-            self.new_start = self.new_start.min(start);
-            return Ok(());
-        }
-        // Records behind the watermark, for which only some of their windows are still open.
-        let mut total = None;
-        self.old[later - 1].1.iter().try_for_each(|rest| fold.merge(&mut total, rest))?;
-        self.old.insert(later, (start, total));
-        self.old[later..].iter_mut().try_for_each(|(_, total)| fold.merge(total, &slice))
-    }
-
-    fn drop_before<T>(&mut self, fold: &impl Fold<T, Acc = Acc>, time: Timestamp) -> Result {
-        while self.old.pop_if(|(start, _)| *start < time).is_some() {}
-        if self.new_start < time {
-            self.new.sort_by_key(|(start, _)| *start);
-            for (start, slice) in self.new.drain(..).rev().take_while(|(start, _)| *start >= time) {
-                let mut total = Some(slice);
-                self.old
-                    .last()
-                    .and_then(|(_, rest)| rest.as_ref())
-                    .map_or(Ok(()), |rest| fold.merge(&mut total, rest))?;
-                self.old.push((start, total));
-            }
-            (self.new_total, self.new_start) = (None, Timestamp::MAX);
-        }
-        Ok(())
     }
 }

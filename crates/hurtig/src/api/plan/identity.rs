@@ -1,0 +1,71 @@
+//! How operators find their state in a checkpoint.
+
+use std::collections::HashMap;
+
+use super::{Kind, Node, Plan, mistake_at};
+use crate::{
+    basics::{error::Error, suggest::unknown_name},
+    checkpoint::{Manifest, SavedOperator},
+    functions::OperatorInfo,
+};
+
+impl Plan {
+    /// Each node's name, with a number if others have it too. Stateful operators, sources and sinks
+    /// are numbered first, so that adding a stateless function never changes their identities.
+    pub(in crate::api) fn identities(&self) -> Vec<String> {
+        let mut order: Vec<_> = self.nodes.iter().enumerate().collect();
+        order.sort_by_key(|(_, node)| (!node.is_stateful(), node.is_function(), node.is_sink()));
+        let (mut identities, mut counts) = (vec![String::new(); order.len()], HashMap::new());
+        for (index, Node { name, .. }) in order {
+            identities[index] =
+                match counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
+                    1 => name.clone(),
+                    count => format!("{name}#{count}"),
+                };
+        }
+        identities
+    }
+
+    /// Tells the operators who they are in checkpoints, and how they go on from this one.
+    pub(in crate::api) fn identify(&self, infos: &mut [OperatorInfo], restored: Option<&Manifest>) {
+        let identities = self.identities();
+        let is_finished = |node: usize| {
+            restored
+                .and_then(|own| own.operators.get(&identities[node]))
+                .is_some_and(SavedOperator::is_finished)
+        };
+        let mut has_input = Vec::new();
+        for ((index, node), info) in self.nodes.iter().enumerate().zip(infos) {
+            let is_fed = node.inputs.iter().any(|edge| has_input[edge.tap.node]);
+            has_input.push(is_fed || (node.inputs.is_empty() && !is_finished(index)));
+            info.is_reopened = is_fed && is_finished(index);
+            info.identity = identities[index].as_str().into();
+            info.is_stateful = node.is_stateful();
+            info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;
+            let migrations =
+                self.migrations.iter().filter(|(own, _)| own.operator == identities[index]);
+            info.migrations = migrations.map(|(own, _)| own.clone()).collect();
+        }
+    }
+
+    pub(super) fn check_migrations(&self) -> Result<(), Error> {
+        let identities = self.identities();
+        match self.migrations.iter().find(|(own, _)| !identities.contains(&own.operator)) {
+            Some((stray, written_at)) => {
+                let known = identities.iter().map(String::as_str);
+                Err(mistake_at(written_at, unknown_name("operator", &stray.operator, known)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Node {
+    pub(super) fn is_stateful(&self) -> bool {
+        matches!(self.kind, Kind::Stateful | Kind::Timed { .. })
+    }
+
+    fn is_function(&self) -> bool {
+        !matches!(self.kind, Kind::Source { .. } | Kind::Sink { .. } | Kind::Variable(_))
+    }
+}

@@ -1,0 +1,284 @@
+//! Taking one checkpoint: gather the snapshots, publish them, and only then commit the output.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    sync::atomic::Ordering::Relaxed,
+    time::Instant,
+};
+
+use super::{Attempt, Running, Start, Storage};
+use crate::{
+    basics::{
+        error::{Error, ErrorKind},
+        ids::{CheckpointId, JobId, random},
+    },
+    checkpoint::{Folder, Manifest, Sharing},
+    flow::{Barrier, Task},
+    store::Layer,
+};
+
+pub(super) const NOT_READY: &str =
+    "no checkpoint can be taken while input waits for a broadcast variable or for the first rules";
+
+pub(super) struct Checkpoints {
+    /// The state directory.
+    folder: Option<Folder>,
+    job: JobId,
+    origin: Option<u64>,
+    next: CheckpointId,
+    /// The manifest to restart from while the state directory has none.
+    savepoint: Option<PathBuf>,
+    completed: u64,
+    failures_in_a_row: u32,
+}
+
+/// Why there is no checkpoint.
+pub(super) enum Miss {
+    /// The attempt has ended, or has been made to.
+    Ended,
+    /// It can go on.
+    Failed(Error),
+}
+
+/// What is wanted besides a checkpoint in the state directory.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extras<'a> {
+    /// The folder in which a savepoint gets one of its own.
+    pub(super) savepoint: Option<(&'a Path, Sharing)>,
+    /// Whether the job ends at this point.
+    pub(super) is_last: bool,
+}
+
+impl Checkpoints {
+    pub(super) fn new(folder: Option<Folder>, start: &Start) -> Self {
+        Self {
+            folder,
+            job: start.job,
+            origin: start.origin,
+            next: CheckpointId::FIRST,
+            savepoint: start.checkpoint.as_ref().map(|checkpoint| checkpoint.path.clone()),
+            completed: 0,
+            failures_in_a_row: 0,
+        }
+    }
+
+    pub(super) fn has_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    pub(super) fn completed(&self) -> u64 {
+        self.completed
+    }
+
+    /// The number of the barrier at which a job without checkpoints ends.
+    pub(super) fn last_barrier(&self) -> CheckpointId {
+        self.next
+    }
+
+    /// The manifest that a restart goes on from.
+    pub(super) fn latest(&mut self) -> Result<Option<PathBuf>, Error> {
+        let own = self.folder.as_mut().map(Folder::scan).transpose()?.flatten();
+        Ok(own.or(self.savepoint.clone()))
+    }
+
+    pub(super) fn start_from(
+        &self,
+        manifest: Option<PathBuf>,
+        storage: Storage,
+    ) -> Result<Start, Error> {
+        Ok(Start { job: self.job, origin: self.origin, ..Start::open(manifest, storage)? })
+    }
+
+    /// Returns the number of the attempt's first checkpoint.
+    pub(super) fn begin(&mut self, start: &Start) -> CheckpointId {
+        let restored = start.checkpoint.as_ref().map(|checkpoint| checkpoint.manifest.checkpoint);
+        self.next = self.next.max(restored.map_or(CheckpointId::FIRST, CheckpointId::next));
+        self.failures_in_a_row = 0;
+        self.next
+    }
+}
+
+impl Running {
+    /// Returns the checkpoint's number, and the savepoint if one was wanted.
+    pub(super) fn take_checkpoint(
+        &mut self,
+        extras: Extras<'_>,
+    ) -> Result<(CheckpointId, Option<PathBuf>), Miss> {
+        let (checkpoint, started) = (self.checkpoints.next, Instant::now());
+        self.checkpoints.next = checkpoint.next();
+        self.pass_barrier(Barrier { checkpoint, saves_state: true }, extras.is_last)?;
+        let stored = self.store(checkpoint, extras.savepoint);
+        self.attempt.execution.steer(|barriers| match &stored {
+            Ok(_) if extras.is_last => barriers.dismiss(),
+            Err(Miss::Failed(_)) if extras.is_last => barriers.release(),
+            _ => {}
+        });
+        let savepoint = stored?;
+        tracing::info!("checkpoint {checkpoint} is complete after {:.1?}", started.elapsed());
+        Ok((checkpoint, savepoint))
+    }
+
+    pub(super) fn take_savepoint(
+        &mut self,
+        folder: &Path,
+        sharing: Sharing,
+    ) -> Result<PathBuf, Error> {
+        match self.take_checkpoint(Extras { savepoint: Some((folder, sharing)), is_last: false }) {
+            Ok((_, savepoint)) => Ok(savepoint.expect("one was wanted")),
+            Err(Miss::Failed(error)) => Err(error),
+            Err(Miss::Ended) => {
+                Err(self.attempt.execution.wait().err().unwrap_or_else(super::control::ended))
+            }
+        }
+    }
+
+    /// Has the sinks hand in their last output, and the workers end.
+    pub(super) fn end_without_checkpoint(&mut self) {
+        let barrier = Barrier { checkpoint: self.checkpoints.last_barrier(), saves_state: false };
+        if self.pass_barrier(barrier, true).is_ok() {
+            self.attempt.execution.steer(|barriers| barriers.dismiss());
+        }
+    }
+
+    /// Waits until every instance has taken its snapshot.
+    fn pass_barrier(&mut self, barrier: Barrier, holds: bool) -> Result<(), Miss> {
+        let Attempt { execution, info } = self.attempt.clone();
+        let timeout = info.config.checkpoint_timeout();
+        info.awaits_checkpoint.store(true, Relaxed);
+        execution.steer(|barriers| barriers.request(barrier, holds));
+        loop {
+            let until = barrier.saves_state.then(|| Instant::now() + timeout);
+            if execution.ends_before(until, |barriers| barriers.has_all_snapshots()) {
+                return Err(Miss::Ended);
+            } else if execution.steer(|barriers| barriers.has_all_snapshots()) {
+                info.awaits_checkpoint.store(false, Relaxed);
+                return Ok(());
+            }
+            let error =
+                Error::new(ErrorKind::Io, format!("it has not got through the job in {timeout:?}"));
+            if let Miss::Ended = self.count_failure(barrier.checkpoint, error) {
+                return Err(Miss::Ended);
+            }
+        }
+    }
+
+    fn store(
+        &mut self,
+        checkpoint: CheckpointId,
+        savepoint: Option<(&Path, Sharing)>,
+    ) -> Result<Option<PathBuf>, Miss> {
+        let (mut manifest, layers) =
+            self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
+        let mut savepoint =
+            savepoint.map(|(parent, sharing)| Savepoint::create(parent, sharing, &manifest));
+        if let Some(folder) = &mut self.checkpoints.folder {
+            let draft = match folder.draft(&mut manifest, &layers) {
+                Ok(draft) => draft,
+                Err(error) => return Err(self.count_failure(checkpoint, error)),
+            };
+            tracing::debug!("checkpoint {checkpoint} adds {} bytes", draft.bytes);
+            self.sinks.is_commit_due = true;
+            folder.publish(draft).map_err(|error| self.give_up(checkpoint, error))?;
+        } else if let Some(own) = savepoint.take() {
+            // This is all that there is to go on from, so it must exist before any output does.
+            let own =
+                own.and_then(|own| own.publish(&mut manifest, &layers)).map_err(Miss::Failed)?;
+            self.checkpoints.savepoint = Some(own.folder.manifest_path(checkpoint));
+            self.sinks.is_commit_due = true;
+            savepoint = Some(Ok(own));
+        }
+
+        self.sinks.commit(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
+        self.attempt.execution.steer(|barriers| barriers.complete(checkpoint));
+        self.checkpoints.completed += 1;
+        self.checkpoints.failures_in_a_row = 0;
+        let retained = self.job.plan.config.retained_checkpoints();
+        if let Some(Err(error)) =
+            self.checkpoints.folder.as_mut().map(|own| own.collect_garbage(retained))
+        {
+            tracing::warn!("cannot remove old checkpoints: {error}");
+        }
+
+        // With nothing left to commit, a savepoint does not depend on where the output was.
+        manifest.operators.values_mut().for_each(|operator| operator.transactions = None);
+        let savepoint = savepoint.map(|own| own?.publish(&mut manifest, &layers)).transpose();
+        Ok(savepoint.map_err(Miss::Failed)?.map(|own| own.folder.path().to_owned()))
+    }
+
+    fn gather(&self, checkpoint: CheckpointId) -> Result<(Manifest, Vec<Layer>), Error> {
+        let Attempt { execution, info } = &self.attempt;
+        let (snapshots, accumulators) = Task::contain(|| {
+            let (snapshots, accumulators) = info.take_snapshots();
+            Ok((snapshots, accumulators.save()?))
+        })?;
+        let mut manifest = Manifest {
+            job: self.checkpoints.job,
+            checkpoint,
+            nonce: random(),
+            origin: self.checkpoints.origin,
+            processing_time: info.clock.now(),
+            is_finished: execution.steer(|barriers| barriers.had_all_finished()),
+            segments: Vec::new(),
+            shapes: BTreeSet::new(),
+            accumulators,
+            operators: Default::default(),
+        };
+        let layers =
+            snapshots.into_iter().flat_map(|(name, own)| manifest.add(&name, own)).collect();
+        for (identity, transactions) in self.sinks.seal(info.attempt)? {
+            manifest.operators.entry(identity.to_string()).or_default().transactions =
+                Some(transactions);
+        }
+        Ok((manifest, layers))
+    }
+
+    /// For a failure that leaves nothing in doubt, so that the next checkpoint can make up for it.
+    fn count_failure(&mut self, checkpoint: CheckpointId, cause: Error) -> Miss {
+        self.checkpoints.failures_in_a_row += 1;
+        if self.checkpoints.failures_in_a_row > self.job.plan.config.tolerable_failed_checkpoints()
+        {
+            return self.give_up(checkpoint, cause);
+        }
+        let error = failed(checkpoint, cause);
+        tracing::warn!("{error}");
+        Miss::Failed(error)
+    }
+
+    fn give_up(&self, checkpoint: CheckpointId, cause: Error) -> Miss {
+        self.attempt.execution.abort(failed(checkpoint, cause));
+        Miss::Ended
+    }
+}
+
+fn failed(checkpoint: CheckpointId, cause: Error) -> Error {
+    Error::new(cause.kind(), format!("checkpoint {checkpoint} failed")).caused_by(cause)
+}
+
+/// A savepoint's own folder. It is removed again unless it has been published.
+struct Savepoint {
+    folder: Folder,
+    is_published: bool,
+}
+
+impl Savepoint {
+    fn create(parent: &Path, sharing: Sharing, manifest: &Manifest) -> Result<Self, Error> {
+        let name = format!("savepoint-{}-{:016x}", manifest.checkpoint, manifest.nonce);
+        Ok(Self { folder: Folder::claim(&parent.join(name), sharing)?, is_published: false })
+    }
+
+    fn publish(mut self, manifest: &mut Manifest, layers: &[Layer]) -> Result<Self, Error> {
+        self.folder.publish(self.folder.draft(manifest, layers)?)?;
+        self.is_published = true;
+        Ok(self)
+    }
+}
+
+impl Drop for Savepoint {
+    fn drop(&mut self) {
+        if !self.is_published {
+            fs::remove_dir_all(self.folder.path()).ok();
+        }
+    }
+}

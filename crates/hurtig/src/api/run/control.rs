@@ -1,0 +1,141 @@
+//! How other threads reach a running job, whichever attempt it is on.
+
+use std::{
+    collections::VecDeque,
+    path::PathBuf,
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard, PoisonError,
+        mpsc::{Sender, channel},
+    },
+    time::Duration,
+};
+
+use super::Attempt;
+use crate::{
+    basics::{
+        error::{Error, ErrorKind},
+        ids::CheckpointId,
+    },
+    functions::JobInfo,
+};
+
+#[derive(Default)]
+pub(in crate::api) struct Control {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    attempt: Option<Attempt>,
+    requests: VecDeque<(Request, Reply)>,
+    is_cancelled: bool,
+    /// A signal has asked the job to stop.
+    is_stopping: bool,
+    is_closed: bool,
+}
+
+/// A request for a checkpoint.
+pub(in crate::api) struct Request {
+    /// Where to put a savepoint of it.
+    pub(in crate::api) savepoint: Option<PathBuf>,
+    pub(in crate::api) then: Then,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::api) enum Then {
+    GoOn,
+    Stop,
+    /// The job finishes first, as if its input had ended.
+    Finish,
+}
+
+pub(super) type Answer = Result<(CheckpointId, Option<PathBuf>), Error>;
+pub(super) type Reply = Sender<Answer>;
+
+impl Control {
+    pub(in crate::api) fn cancel(&self) {
+        self.tell(|state| state.is_cancelled = true).inspect(|attempt| attempt.execution.cancel());
+    }
+
+    /// Waits until the job has answered.
+    pub(in crate::api) fn request(&self, request: Request) -> Answer {
+        let (reply, answer) = channel();
+        self.tell(|state| state.requests.extend((!state.is_closed).then_some((request, reply))));
+        answer.recv().unwrap_or_else(|_| Err(ended()))
+    }
+
+    /// Returns false if the job has ended, or has been asked before.
+    pub(super) fn ask_to_stop(&self) -> bool {
+        let mut is_news = false;
+        self.tell(|state| {
+            is_news = !std::mem::replace(&mut state.is_stopping, true) && !state.is_closed
+        });
+        is_news
+    }
+
+    pub(in crate::api) fn info(&self) -> Option<Arc<JobInfo>> {
+        self.state().attempt.as_ref().map(|attempt| Arc::clone(&attempt.info))
+    }
+
+    /// The supervisor holds the execution's lock while it takes ours, so this must not do the reverse.
+    fn tell(&self, change: impl FnOnce(&mut State)) -> Option<Attempt> {
+        let mut state = self.state();
+        change(&mut state);
+        self.changed.notify_all();
+        let attempt = state.attempt.clone();
+        drop(state);
+        attempt.inspect(|attempt| attempt.execution.steer(|_| ()))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The supervisor's side.
+impl Control {
+    pub(super) fn show(&self, attempt: &Attempt) {
+        let mut state = self.state();
+        state.attempt = Some(attempt.clone());
+        let is_cancelled = state.is_cancelled;
+        drop(state);
+        if is_cancelled {
+            attempt.execution.cancel();
+        }
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.state().is_stopping
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.state().is_cancelled
+    }
+
+    pub(super) fn has_request(&self) -> bool {
+        !self.state().requests.is_empty()
+    }
+
+    pub(super) fn next_request(&self) -> Option<(Request, Reply)> {
+        self.state().requests.pop_front()
+    }
+
+    /// Returns false if the job is cancelled or stopped meanwhile.
+    pub(super) fn sleep(&self, time: Duration) -> bool {
+        let is_wanted = |state: &mut State| !state.is_cancelled && !state.is_stopping;
+        let waited = self.changed.wait_timeout_while(self.state(), time, is_wanted);
+        is_wanted(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    /// Turns all requests down, and lets go of the attempt.
+    pub(super) fn close(&self) {
+        let mut state = self.state();
+        (state.is_closed, state.attempt) = (true, None);
+        state.requests.clear();
+    }
+}
+
+pub(super) fn ended() -> Error {
+    Error::new(ErrorKind::Cancelled, "the job has ended or failed, so there is no checkpoint")
+}

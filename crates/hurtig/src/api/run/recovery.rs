@@ -1,0 +1,142 @@
+//! What an attempt starts from.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{
+    api::plan::Plan,
+    basics::{
+        config::{Config, StateBackend},
+        error::Error,
+        ids::{CheckpointId, JobId},
+    },
+    checkpoint::{Checkpoint, Folder, Manifest, SavedOperator},
+    state::LEAVE_BEHIND,
+    store::Scratch,
+};
+
+/// The share of the disk backend's memory that one segment may take for its index, and again for
+/// its filter.
+const LOOKUP_SHARE: usize = 32;
+
+pub(super) struct Start {
+    pub(super) job: JobId,
+    pub(super) checkpoint: Option<Arc<Checkpoint>>,
+    /// The nonce of the savepoint that the job was last started from.
+    pub(super) origin: Option<u64>,
+    pub(super) scratch: Arc<Scratch>,
+}
+
+/// Where an attempt keeps its segments.
+pub(super) struct Storage(Arc<Scratch>);
+
+impl Storage {
+    /// The disk backend reads them all the time, so it wants a local disk. The memory backend only
+    /// writes them for checkpoints, which can link to them if they are in the same place.
+    pub(super) fn of(config: &Config) -> Self {
+        match (config.state_backend(), config.state_dir()) {
+            (StateBackend::Memory, Some(folder)) => {
+                Self(Arc::new(Scratch::new(folder.to_owned(), None)))
+            }
+            _ => Self::local(config),
+        }
+    }
+
+    pub(super) fn local(config: &Config) -> Self {
+        let lookup_bytes = config.managed_memory() as usize / LOOKUP_SHARE;
+        let lookup_bytes = (config.state_backend() == StateBackend::Disk).then_some(lookup_bytes);
+        Self(Arc::new(Scratch::new(config.local_state_dir(), lookup_bytes)))
+    }
+}
+
+impl Start {
+    /// `latest` is the newest manifest in the state directory. It wins over a savepoint that it has
+    /// grown from, so that the same command resumes a job. There is no falling back on an older one:
+    /// output may have been committed past it.
+    pub(super) fn choose(
+        latest: Option<PathBuf>,
+        savepoint: Option<&Path>,
+        storage: Storage,
+    ) -> Result<Self, Error> {
+        let Some(savepoint) = savepoint else { return Self::open(latest, storage) };
+        let path = Folder::find_manifest(savepoint)?.ok_or_else(|| {
+            let remedy = "give the folder of one savepoint, which has a file `checkpoint-<number>`";
+            Error::invalid(format!("{} holds no complete savepoint; {remedy}", savepoint.display()))
+        })?;
+        let nonce = Manifest::read(&path)?.nonce;
+        if let Some(latest) = &latest
+            && let own = Manifest::read(latest)?
+            && own.nonce != nonce
+            && own.origin != Some(nonce)
+        {
+            return Err(Error::invalid(format!(
+                "cannot start from {}: {} does not stem from it, or has gone past it; to go on from \
+                 that, leave out `--from-savepoint`, or else give an empty state directory",
+                savepoint.display(),
+                latest.display()
+            )));
+        }
+        Ok(Self { origin: Some(nonce), ..Self::open(latest.or(Some(path)), storage)? })
+    }
+
+    pub(super) fn open(
+        manifest: Option<PathBuf>,
+        Storage(scratch): Storage,
+    ) -> Result<Self, Error> {
+        let checkpoint =
+            manifest.map(|path| Checkpoint::open(path, &scratch).map(Arc::new)).transpose()?;
+        let manifest = checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
+        if let Some(Checkpoint { path, manifest, .. }) = checkpoint.as_deref() {
+            if manifest.is_finished {
+                let remedy = "to run it anew, give it an empty state directory";
+                tracing::warn!("the job had finished at {}; {remedy}", path.display());
+            } else {
+                tracing::info!("restoring {}", path.display());
+            }
+        }
+        let job = manifest.map_or_else(JobId::fresh, |manifest| manifest.job);
+        Ok(Self { job, origin: manifest.and_then(|manifest| manifest.origin), checkpoint, scratch })
+    }
+
+    pub(super) fn saved(&self, identity: &str) -> Option<(CheckpointId, &SavedOperator)> {
+        let manifest = &self.checkpoint.as_ref()?.manifest;
+        Some((manifest.checkpoint, manifest.operators.get(identity)?))
+    }
+
+    /// Checks that the job has every operator and accumulator that has state. Each operator checks
+    /// its own states when it has opened.
+    pub(super) fn check_claimed(&self, plan: &Plan) -> Result<(), Error> {
+        let Some(Checkpoint { path, manifest, .. }) = self.checkpoint.as_deref() else {
+            return Ok(());
+        };
+        let identities: BTreeSet<_> = plan.identities().into_iter().collect();
+        let operators = manifest
+            .operators
+            .iter()
+            .filter(|(name, own)| own.has_state() && !identities.contains(*name));
+        let accumulators = manifest
+            .accumulators
+            .keys()
+            .filter(|name| plan.accumulators.names().all(|own| own != *name));
+        let unclaimed: Vec<_> = operators
+            .map(|(name, _)| format!("operator `{name}`"))
+            .chain(accumulators.map(|name| format!("accumulator `{name}`")))
+            .collect();
+        let problem = format!(
+            "{} has state of {}, which the job lacks",
+            path.display(),
+            unclaimed.join(" and ")
+        );
+        if unclaimed.is_empty() {
+            Ok(())
+        } else if plan.config.ignores_unclaimed_state() {
+            tracing::warn!("{problem}; it is left behind");
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("{problem}; use the same names and inputs, {LEAVE_BEHIND}")))
+        }
+    }
+}

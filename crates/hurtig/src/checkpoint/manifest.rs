@@ -1,0 +1,156 @@
+//! The file that makes a checkpoint complete. It names the segments, and holds all small state.
+//!
+//! These types are format version 1, field names included. A field that is added needs a default.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    basics::{
+        codec,
+        error::Error,
+        ids::{CheckpointId, JobId},
+        time::{NO_TIME, TimeDomain, Timestamp},
+    },
+    store::{Layer, LayerRef, SegmentInfo},
+};
+
+const MAGIC: &[u8; 8] = b"hurtigcp";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(crate) job: JobId,
+    pub(crate) checkpoint: CheckpointId,
+    /// Random. Two runs from one savepoint count their checkpoints alike.
+    pub(crate) nonce: u64,
+    /// That of the savepoint that the job was last started from.
+    pub(crate) origin: Option<u64>,
+    pub(crate) processing_time: Timestamp,
+    /// Whether all input had ended.
+    pub(crate) is_finished: bool,
+    pub(crate) segments: Vec<SegmentInfo>,
+    pub(crate) shapes: BTreeSet<Vec<String>>,
+    pub(crate) accumulators: BTreeMap<String, ByteBuf>,
+    pub(crate) operators: BTreeMap<String, SavedOperator>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SavedOperator {
+    pub(crate) states: BTreeMap<String, StateInfo>,
+    pub(crate) broadcast: BTreeMap<String, LayerRef>,
+    /// What a sink commits once the checkpoint is complete, if there is anything.
+    pub(crate) transactions: Option<ByteBuf>,
+    pub(crate) instances: Vec<SavedInstance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StateInfo {
+    /// Such as `a value`. State is restored only as the same kind.
+    pub(crate) kind: String,
+    /// The clock of its time to live.
+    pub(crate) ttl: Option<TimeDomain>,
+    /// Each migration raises it.
+    pub(crate) version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedInstance {
+    /// Keyed state and timers, the oldest layer first.
+    pub(crate) layers: Vec<LayerRef>,
+    pub(crate) lists: BTreeMap<String, ByteBuf>,
+    pub(crate) watermark: Timestamp,
+    pub(crate) input_watermarks: [Timestamp; 2],
+    /// A source's, by the name of the split.
+    pub(crate) split_watermarks: Vec<(String, Timestamp)>,
+    pub(crate) is_idle: bool,
+    /// Some of the timers that the watermark has passed have yet to fire.
+    pub(crate) is_firing: bool,
+    pub(crate) is_finished: bool,
+    pub(crate) late_records: u64,
+    pub(crate) future_records: u64,
+}
+
+impl Default for SavedInstance {
+    fn default() -> Self {
+        Self {
+            layers: Vec::new(),
+            lists: BTreeMap::new(),
+            watermark: NO_TIME,
+            input_watermarks: [NO_TIME; 2],
+            split_watermarks: Vec::new(),
+            is_idle: false,
+            is_firing: false,
+            is_finished: false,
+            late_records: 0,
+            future_records: 0,
+        }
+    }
+}
+
+/// What one instance hands in for a checkpoint.
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    pub(crate) instance: SavedInstance,
+    pub(crate) states: BTreeMap<String, StateInfo>,
+    pub(crate) broadcast: BTreeMap<String, LayerRef>,
+    pub(crate) shapes: Vec<Vec<String>>,
+    /// All that the above refer to.
+    pub(crate) layers: Vec<Layer>,
+}
+
+impl SavedOperator {
+    /// Whether a job that leaves it behind loses something.
+    pub(crate) fn has_state(&self) -> bool {
+        !self.states.is_empty() || self.transactions.is_some()
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.instances.iter().all(|instance| instance.is_finished)
+    }
+}
+
+impl Manifest {
+    /// Adds an operator's next instance, and returns the layers that the checkpoint needs for it.
+    pub(crate) fn add(&mut self, operator: &str, snapshot: Snapshot) -> Vec<Layer> {
+        let saved = self.operators.entry(operator.to_owned()).or_default();
+        saved.states.extend(snapshot.states);
+        saved.broadcast.extend(snapshot.broadcast);
+        saved.instances.push(snapshot.instance);
+        self.shapes.extend(snapshot.shapes);
+        snapshot.layers
+    }
+
+    pub(super) fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        codec::encode(self, &mut bytes)?;
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        Ok(bytes)
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
+        let name = path.display();
+        let bytes =
+            fs::read(path).map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
+        let damaged = || Error::invalid(format!("{name} is damaged, or is not a checkpoint"));
+        let (checked, sum) = bytes.split_last_chunk().ok_or_else(damaged)?;
+        let content = checked.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
+        match content.filter(|_| xxh3_64(checked) == u64::from_le_bytes(*sum)) {
+            Some((version, body)) if *version == VERSION.to_le_bytes() => {
+                codec::decode(body).map_err(|cause| damaged().caused_by(cause))
+            }
+            Some((version, _)) => Err(Error::invalid(format!(
+                "{name} has format version {}, and this hurtig reads version {VERSION}; upgrade it",
+                u32::from_le_bytes(*version)
+            ))),
+            None => Err(damaged()),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Checkpoints and savepoints as files: what they say, how they are published, and reading them.
+//!
+//! Both are a folder with a manifest and the segments that it names. `docs/checkpoint-format.md`
+//! specifies them.
+
+mod folder;
+mod manifest;
+mod restored;
+
+pub(crate) use folder::{Folder, Sharing};
+pub(crate) use manifest::{Manifest, SavedInstance, SavedOperator, Snapshot, StateInfo};
+pub(crate) use restored::{Checkpoint, Restored};

@@ -1,0 +1,154 @@
+//! What the instances of a running job hand in. The maps are ordered, so that sums do not depend on
+//! timing.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::{Arc, MutexGuard, PoisonError},
+};
+
+use super::{InstanceInfo, JobInfo, OperatorInfo, accumulator::Accumulators};
+use crate::checkpoint::{SavedOperator, Snapshot};
+
+/// An operator's number in the plan, and the index of one of its instances.
+type InstanceKey = (usize, usize);
+
+#[derive(Default)]
+pub(crate) struct Reports {
+    accumulators: BTreeMap<InstanceKey, Accumulators>,
+    progress: BTreeMap<InstanceKey, (u64, u64)>,
+    /// For an operator's name, each instance's count.
+    oddities: BTreeMap<(Oddity, Arc<str>), BTreeMap<usize, u64>>,
+    /// Each with its operator's identity.
+    snapshots: BTreeMap<InstanceKey, (Arc<str>, Snapshot, Accumulators)>,
+    /// The identity of an operator, and the name of a state that it has declared.
+    states: BTreeSet<(String, String)>,
+}
+
+/// The kinds of record that are no error, but that the user must hear of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Oddity {
+    Late,
+    Future,
+}
+
+impl Oddity {
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Late => "late records dropped",
+            Self::Future => "records too far ahead of the clock to move the watermark",
+        }
+    }
+}
+
+impl JobInfo {
+    fn reports(&self) -> MutexGuard<'_, Reports> {
+        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many records of each odd kind each operator has had.
+    pub(crate) fn oddities(&self) -> BTreeMap<(Oddity, Arc<str>), u64> {
+        self.reports()
+            .oddities
+            .iter()
+            .map(|(key, counts)| (key.clone(), counts.values().sum()))
+            .collect()
+    }
+
+    pub(crate) fn restore_oddities(&self, operator: &OperatorInfo, saved: &SavedOperator) {
+        for instance in &saved.instances {
+            let counts =
+                [(Oddity::Late, instance.late_records), (Oddity::Future, instance.future_records)];
+            for (oddity, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+                self.reports().count(oddity, (operator, 0), count);
+            }
+        }
+    }
+
+    /// The restored accumulators and those that the instances have handed in, merged.
+    pub(crate) fn merge_accumulators(&self) -> Accumulators {
+        let instances: Vec<_> =
+            self.reports().accumulators.values().map(Accumulators::copy).collect();
+        self.merged(instances)
+    }
+
+    fn merged(&self, instances: Vec<Accumulators>) -> Accumulators {
+        let mut merged = self.restored_accumulators.copy();
+        instances.into_iter().for_each(|instance| merged.merge(instance));
+        merged
+    }
+
+    /// The instances' snapshots in their order, and the accumulators at that point.
+    pub(crate) fn take_snapshots(&self) -> (Vec<(Arc<str>, Snapshot)>, Accumulators) {
+        let handed_in = mem::take(&mut self.reports().snapshots).into_values();
+        let (snapshots, accumulators) =
+            handed_in.map(|(operator, snapshot, own)| ((operator, snapshot), own)).unzip();
+        (snapshots, self.merged(accumulators))
+    }
+
+    pub(crate) fn declared_states(&self) -> BTreeSet<(String, String)> {
+        self.reports().states.clone()
+    }
+
+    /// How much the sources have read, and how much there is.
+    pub(crate) fn progress(&self) -> (u64, u64) {
+        let sum =
+            |a: (u64, u64), b: &(u64, u64)| (a.0.saturating_add(b.0), a.1.saturating_add(b.1));
+        self.reports().progress.values().fold((0, 0), sum)
+    }
+}
+
+impl Reports {
+    /// Returns the operator's total.
+    fn count(
+        &mut self,
+        oddity: Oddity,
+        (operator, index): (&OperatorInfo, usize),
+        records: u64,
+    ) -> u64 {
+        let counts = self.oddities.entry((oddity, Arc::clone(&operator.name))).or_default();
+        *counts.entry(index).or_default() += records;
+        counts.values().sum()
+    }
+}
+
+impl InstanceInfo {
+    fn key(&self) -> InstanceKey {
+        (self.operator.node, self.index)
+    }
+
+    pub(crate) fn report_accumulators(&self, accumulators: Accumulators) {
+        self.job.reports().accumulators.insert(self.key(), accumulators);
+    }
+
+    pub(super) fn report_progress(&self, done: u64, total: u64) {
+        self.job.reports().progress.insert(self.key(), (done, total));
+    }
+
+    pub(super) fn report_states<'a>(&self, names: impl Iterator<Item = &'a String>) {
+        let states = names.map(|name| (self.operator.identity.to_string(), name.clone()));
+        self.job.reports().states.extend(states);
+    }
+
+    pub(crate) fn hand_in(&self, mut snapshot: Snapshot, accumulators: Accumulators) {
+        let mut reports = self.job.reports();
+        let count = |oddity| {
+            let counts = reports.oddities.get(&(oddity, Arc::clone(&self.operator.name)));
+            counts.and_then(|counts| counts.get(&self.index)).copied().unwrap_or(0)
+        };
+        snapshot.instance.late_records = count(Oddity::Late);
+        snapshot.instance.future_records = count(Oddity::Future);
+        reports
+            .snapshots
+            .insert(self.key(), (Arc::clone(&self.operator.identity), snapshot, accumulators));
+    }
+
+    /// Counts odd records. The first is logged, and then one whenever the count gains a digit.
+    pub(crate) fn count(&self, oddity: Oddity, records: u64, sample: impl FnOnce() -> String) {
+        let total = self.job.reports().count(oddity, (&self.operator, self.index), records);
+        if (total - records).checked_ilog10() != total.checked_ilog10() {
+            let (name, what) = (&self.operator.name, oddity.description());
+            tracing::warn!("`{name}`: {what}: {total} so far, such as {}", sample());
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! How all stage instances agree on the point at which to take their snapshots.
+//!
+//! At the end of a round, an instance has had all input of that round and none of the next. So a
+//! *barrier* is just a round that nobody has ended yet: when each has taken its snapshot at the end
+//! of that round, every record is either in all of them or in none.
+//!
+//! Instances that have finished keep going through rounds, so that they are in every checkpoint.
+
+use std::task::Waker;
+
+use super::{Execution, chain::Chain, link::Link, stamp::Round};
+use crate::{
+    basics::{ids::CheckpointId, time::Timestamp},
+    flow::Barrier,
+};
+
+#[derive(Default)]
+pub(crate) struct Barriers {
+    /// How many instances have yet to end a round, to take data, to finish, and to take their
+    /// snapshots.
+    unopened: usize,
+    unready: usize,
+    unfinished: usize,
+    missing: usize,
+    instances: usize,
+    /// No instance has ended a later round.
+    latest_round: Round,
+    current: Option<(Round, Barrier)>,
+    /// Whether the instances wait after their snapshots.
+    is_holding: bool,
+    had_finished: bool,
+    is_dismissed: bool,
+    completed: Option<CheckpointId>,
+    /// A round that a worker has yet to ask for.
+    pub(super) wanted: Option<Round>,
+    pub(super) wakers: Vec<Waker>,
+}
+
+impl Barriers {
+    pub(super) fn new(instances: usize) -> Self {
+        Self {
+            unopened: instances,
+            unready: instances,
+            unfinished: instances,
+            instances,
+            ..Self::default()
+        }
+    }
+
+    /// Whether every opener has run, except those that await a broadcast variable.
+    pub(crate) fn has_all_opened(&self) -> bool {
+        self.unopened == 0
+    }
+
+    /// Until then, input may be waiting for rules or variables, where no snapshot has it.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.unready == 0
+    }
+
+    pub(crate) fn has_all_finished(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    /// Whether all instances took their last snapshots after they had finished.
+    pub(crate) fn had_all_finished(&self) -> bool {
+        self.had_finished
+    }
+
+    pub(crate) fn has_all_snapshots(&self) -> bool {
+        self.missing == 0
+    }
+
+    /// If it `holds`, nothing happens after the snapshots until `release` or `dismiss`.
+    pub(crate) fn request(&mut self, barrier: Barrier, holds: bool) {
+        self.want_round();
+        self.current = Some((self.latest_round + 1, barrier));
+        (self.missing, self.is_holding, self.had_finished) = (self.instances, holds, true);
+    }
+
+    /// Has the functions told, at the end of a round or of the hold.
+    pub(crate) fn complete(&mut self, checkpoint: CheckpointId) {
+        self.completed = Some(checkpoint);
+        if !self.is_holding {
+            self.want_round();
+        }
+    }
+
+    pub(crate) fn release(&mut self) {
+        self.is_holding = false;
+        self.want_round();
+        self.wakers.iter().for_each(Waker::wake_by_ref);
+    }
+
+    /// Has the instances that are held close their operators and end.
+    pub(crate) fn dismiss(&mut self) {
+        self.is_dismissed = true;
+        self.wakers.iter().for_each(Waker::wake_by_ref);
+    }
+
+    fn want_round(&mut self) {
+        self.wanted = Some(self.latest_round + 1);
+    }
+}
+
+/// One instance's side of this.
+#[derive(Default)]
+pub(super) struct Participant {
+    is_ready: bool,
+    is_finished: bool,
+    completed: Option<CheckpointId>,
+}
+
+impl Participant {
+    /// Goes from the end of a round to the next. `input_watermarks` are `None` while any input is
+    /// held back. Returns false when the instance's work is over.
+    pub(super) fn next_round(
+        &mut self,
+        execution: &Execution,
+        link: &Link,
+        chain: &Chain<'_>,
+        input_watermarks: Option<[Timestamp; 2]>,
+    ) -> bool {
+        if link.task.is_halted() {
+            return false;
+        }
+        let becomes = |was: &mut bool, is: bool| usize::from(is && !std::mem::replace(was, true));
+        let ready = becomes(&mut self.is_ready, input_watermarks.is_some());
+        let finished = becomes(&mut self.is_finished, chain.is_finished());
+        let only_barrier = execution.graph().only_barrier;
+        let (mut barrier, mut holds) = (only_barrier.filter(|_| self.is_finished), false);
+        let opened = usize::from(link.round() == 0);
+        if only_barrier.is_none() || opened + ready > 0 {
+            let completed = execution.with_barriers(ready + finished > 0, |barriers| {
+                barriers.unopened -= opened;
+                barriers.unready -= ready;
+                barriers.unfinished -= if only_barrier.is_none() { finished } else { 0 };
+                barriers.latest_round = barriers.latest_round.max(link.round());
+                if let Some((_, own)) = barriers.current.filter(|(round, _)| *round == link.round())
+                {
+                    (barrier, holds) = (Some(own), barriers.is_holding);
+                }
+                barriers.completed
+            });
+            self.tell(chain, completed);
+        }
+
+        if let Some((barrier, input_watermarks)) = barrier.zip(input_watermarks) {
+            chain.snapshot(barrier, input_watermarks);
+            if only_barrier.is_some() || link.task.is_halted() {
+                return false;
+            }
+            execution.with_barriers(true, |barriers| {
+                barriers.missing -= 1;
+                barriers.had_finished &= self.is_finished;
+            });
+        }
+        link.next_round();
+        !holds || self.hold(execution, link, chain, barrier)
+    }
+
+    fn hold(
+        &mut self,
+        execution: &Execution,
+        link: &Link,
+        chain: &Chain<'_>,
+        own: Option<Barrier>,
+    ) -> bool {
+        let (mut is_dismissed, mut completed) = (false, None);
+        link.wait_until(|| {
+            execution.with_barriers(false, |barriers| {
+                (is_dismissed, completed) = (barriers.is_dismissed, barriers.completed);
+                let is_held = barriers.is_holding && barriers.current.map(|(_, held)| held) == own;
+                is_dismissed || !is_held || link.task.is_halted()
+            })
+        });
+        self.tell(chain, completed);
+        !is_dismissed
+    }
+
+    fn tell(&mut self, chain: &Chain<'_>, completed: Option<CheckpointId>) {
+        if let Some(checkpoint) = completed.filter(|_| completed > self.completed) {
+            self.completed = completed;
+            chain.checkpoint_complete(checkpoint);
+        }
+    }
+}

@@ -1,0 +1,389 @@
+//! What ties a table of keyed state to a [`Store`].
+//!
+//! The table marks the rows that it touches, and a checkpoint writes just those. With the disk
+//! backend the table is a cache: a row is loaded when its key comes, and when the table has
+//! outgrown its budget, the changed rows are written and all are dropped. Dropping all costs at
+//! most twice the misses of keeping the hot ones, needs no bookkeeping, and makes large layers.
+
+use std::{mem, rc::Rc};
+
+use super::{
+    KeySlot, Ledger, Reader, Writer,
+    page::{PAGE_PREFIX, Pager, is_unchanged},
+    rows::Rows,
+    timers::Alarm,
+};
+use crate::{
+    basics::{codec::Dictionary, error::Error, key_hash::KeyHash, time::Timestamp},
+    checkpoint::Snapshot,
+    store::{Agenda, Entry, Layer, Merge, Store},
+};
+
+/// The store has been asked for the row.
+const LOADED: u8 = 1;
+/// The store has a row for the key. Its slot stays taken until that has been removed.
+const STORED: u8 = 2;
+const CHANGED: u8 = 4;
+
+/// How many keys are loaded at once for their timers.
+const WOKEN_AT_ONCE: usize = 256;
+
+/// What a string, a collection or one of its elements is taken to need beyond its encoding.
+const BYTES_PER_PART: usize = 12;
+
+/// What a row needs beside its key and cells: in the index, here, and while it is being sorted.
+const ROW_OVERHEAD: usize = 64;
+
+pub(super) struct Backing {
+    pager: Rc<Pager>,
+    flags: Vec<u8>,
+    /// The rest is used only by the disk backend.
+    meters: Vec<Meter>,
+    metered_bytes: usize,
+    has_evicted: bool,
+    /// By [`Alarm`]. Each key that has a timer and is not in memory has an entry no later than that.
+    agendas: [Agenda; Alarm::ALL.len()],
+}
+
+/// An estimate of the memory that a row points to. It is renewed whenever the row has been touched
+/// a quarter more often, so that it costs little for a large row and misses little of its growth.
+#[derive(Clone, Copy, Default)]
+struct Meter {
+    bytes: u32,
+    touches: u32,
+}
+
+impl Backing {
+    /// The rows that are there count as changed.
+    pub(super) fn new(
+        store: Store,
+        dictionary: Dictionary,
+        budget: Option<usize>,
+        slots: usize,
+    ) -> Box<Self> {
+        Box::new(Self {
+            pager: Pager::new(store, dictionary, budget),
+            flags: vec![LOADED | CHANGED; slots],
+            meters: Vec::new(),
+            metered_bytes: 0,
+            has_evicted: false,
+            agendas: Default::default(),
+        })
+    }
+
+    #[inline]
+    fn is_cache(&self) -> bool {
+        self.pager.budget.is_some()
+    }
+
+    /// Until then, every row is in memory.
+    pub(super) fn has_evicted(&self) -> bool {
+        self.has_evicted
+    }
+
+    fn grow(&mut self, slots: usize) {
+        self.flags.resize(slots, 0);
+        self.meters.resize(if self.is_cache() { slots } else { 0 }, Meter::default());
+    }
+
+    /// Fills the table from the store, or checks all of the store if the table is its cache. Rows
+    /// that the job would now write differently are written again.
+    pub(super) fn restore(&mut self, rows: &mut Rows<'_>, ledger: &Ledger) -> Result<(), Error> {
+        let (pager, mut all) = (Rc::clone(&self.pager), self.scan()?);
+        while let Some(entry) = all.peek() {
+            if let Some(old) = row_of(entry) {
+                let changed_key = || {
+                    Error::invalid(
+                        "cannot restore keyed state, because the type of its key has changed; undo that, or rename the operator",
+                    )
+                };
+                let slot = self
+                    .slot_of(rows, entry, &ledger.dictionary)
+                    .map_err(|cause| changed_key().caused_by(cause))?;
+                self.read(
+                    rows,
+                    slot,
+                    Reader { ledger: Some(ledger), ..Reader::new(old, &ledger.dictionary) },
+                )?;
+                self.encode(rows, slot, |new| {
+                    if (new.hash, new.key) != (entry.hash, entry.key) {
+                        return Err(changed_key());
+                    } else if !new
+                        .value
+                        .is_some_and(|new| is_unchanged(old, new, ledger.has_upgrades()))
+                    {
+                        pager.changes.borrow_mut().put(new);
+                    }
+                    Ok(())
+                })?;
+                self.make_room(rows)?;
+            }
+            all.advance()?;
+        }
+        if self.is_cache() { pager.write_out() } else { Ok(()) }
+    }
+
+    /// Everything in the store.
+    pub(super) fn scan(&self) -> Result<Merge, Error> {
+        Merge::of(self.pager.store.borrow().layers())
+    }
+
+    /// Makes sure that the touched rows have what the store has for them.
+    pub(super) fn load(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
+        self.grow(rows.keys.slots());
+        if self.has_evicted {
+            (0..rows.touched.len()).try_for_each(|index| self.fetch(rows, rows.touched[index]))?;
+        }
+        Ok(())
+    }
+
+    /// Brings the row of a stored key into memory.
+    pub(super) fn load_key(
+        &mut self,
+        rows: &mut Rows<'_>,
+        entry: Entry<'_>,
+    ) -> Result<KeySlot, Error> {
+        let slot = self.slot_of(rows, entry, &self.pager.dictionary())?;
+        self.fetch(rows, slot).map(|()| slot)
+    }
+
+    fn slot_of(
+        &mut self,
+        rows: &mut Rows<'_>,
+        entry: Entry<'_>,
+        dictionary: &Dictionary,
+    ) -> Result<KeySlot, Error> {
+        let slot = rows.keys.read(entry.key, dictionary)?;
+        rows.grow();
+        self.grow(rows.keys.slots());
+        Ok(slot)
+    }
+
+    fn fetch(&mut self, rows: &mut Rows<'_>, slot: KeySlot) -> Result<(), Error> {
+        if self.flags[slot as usize] & LOADED != 0 {
+            return Ok(());
+        }
+        self.flags[slot as usize] = LOADED;
+        let pager = Rc::clone(&self.pager);
+        let (mut store, mut encoder) = (pager.store.borrow_mut(), pager.encoder.borrow_mut());
+        encoder.bytes().clear();
+        let Some(hash) = rows.keys.write(slot, &mut encoder)? else { return Ok(()) };
+        match store.get(hash.0, encoder.bytes())? {
+            Some(row) => self.read(rows, slot, Reader::new(row, encoder.dictionary())),
+            None => Ok(()),
+        }
+    }
+
+    fn read(
+        &mut self,
+        rows: &mut Rows<'_>,
+        slot: KeySlot,
+        reader: Reader<'_>,
+    ) -> Result<(), Error> {
+        let bytes = reader.bytes.len();
+        rows.read(slot, Reader { pager: Some(&self.pager), ..reader })?;
+        self.flags[slot as usize] = LOADED | STORED;
+        if self.is_cache() {
+            self.set_meter(slot, 4 * bytes, bytes / 16);
+        }
+        Ok(())
+    }
+
+    /// Notes that the touched rows may have changed.
+    pub(super) fn touch(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
+        for index in 0..rows.touched.len() {
+            let slot = rows.touched[index];
+            self.flags[slot as usize] |= CHANGED;
+            if let Some(Meter { touches, .. }) = self.meters.get_mut(slot as usize) {
+                *touches += 1;
+                if touches.leading_zeros() + touches.trailing_zeros() >= u32::BITS - 3 {
+                    let touches = *touches as usize;
+                    let mut encoder = self.pager.encoder.borrow_mut();
+                    encoder.bytes().clear();
+                    encoder.take_parts();
+                    rows.keys.write(slot, &mut encoder)?;
+                    rows.write(slot, &mut Writer { encoder: &mut encoder, pages: None })?;
+                    let (bytes, parts) = (encoder.bytes().len(), encoder.take_parts());
+                    drop(encoder);
+                    // The bytes count twice, because evicting the row takes a copy.
+                    self.set_meter(
+                        slot,
+                        2 * bytes + BYTES_PER_PART * parts,
+                        touches.min(bytes / 4 + 64),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn set_meter(&mut self, slot: KeySlot, bytes: usize, touches: usize) {
+        let [bytes, touches] =
+            [bytes, touches].map(|count| count.min(u32::MAX as usize / 2) as u32);
+        let old = mem::replace(&mut self.meters[slot as usize], Meter { bytes, touches });
+        self.metered_bytes = self.metered_bytes + bytes as usize - old.bytes as usize;
+    }
+
+    /// Of these empty rows, leaves those whose slots can be freed now.
+    pub(super) fn keep_unstored(&mut self, empty: &mut Vec<KeySlot>) {
+        empty.retain(|&slot| self.flags[slot as usize] & STORED == 0);
+        for &slot in empty.iter() {
+            self.flags[slot as usize] = 0;
+            if self.is_cache() {
+                self.set_meter(slot, 0, 0);
+            }
+        }
+    }
+
+    /// Keeps only these slots, renumbered in this order.
+    pub(super) fn compact(&mut self, kept: &[KeySlot]) {
+        self.flags = kept.iter().map(|&slot| self.flags[slot as usize]).collect();
+        self.meters =
+            kept.iter().filter_map(|&slot| self.meters.get(slot as usize).copied()).collect();
+        self.metered_bytes = self.meters.iter().map(|meter| meter.bytes as usize).sum();
+    }
+
+    /// Shows the row as an entry, unless its slot is free.
+    #[inline]
+    fn encode(
+        &self,
+        rows: &mut Rows<'_>,
+        slot: KeySlot,
+        show: impl FnOnce(Entry<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut encoder = self.pager.encoder.borrow_mut();
+        encoder.bytes().clear();
+        let Some(hash) = rows.keys.write(slot, &mut encoder)? else { return Ok(()) };
+        let length = encoder.bytes().len();
+        rows.write(slot, &mut Writer { encoder: &mut encoder, pages: Some((&self.pager, hash)) })?;
+        let (key, value) = encoder.bytes().split_at(length);
+        show(Entry { hash: hash.0, key, value: (!value.is_empty()).then_some(value) })
+    }
+
+    /// Adds the changed rows to the changes, and returns the slots of those that are empty.
+    fn write_changed(&mut self, rows: &mut Rows<'_>) -> Result<Vec<KeySlot>, Error> {
+        let mut empty = Vec::new();
+        for slot in 0..self.flags.len() {
+            let mut flags = self.flags[slot];
+            if flags & CHANGED != 0 {
+                self.encode(rows, slot as KeySlot, |entry| {
+                    if entry.value.is_some() || flags & STORED != 0 {
+                        self.pager.changes.borrow_mut().put(entry);
+                        flags |= STORED;
+                    }
+                    empty.extend(entry.value.is_none().then_some(slot as KeySlot));
+                    Ok(())
+                })?;
+                self.flags[slot] = flags & !CHANGED;
+            }
+        }
+        Ok(empty)
+    }
+
+    pub(super) fn save(
+        &mut self,
+        rows: &mut Rows<'_>,
+        snapshot: &mut Snapshot,
+    ) -> Result<(), Error> {
+        let count =
+            |mask, wanted| self.flags.iter().filter(|&&flags| flags & mask == wanted).count();
+        let has_mostly_changed = count(CHANGED, CHANGED) > 3 * count(STORED | CHANGED, STORED);
+        // When most has changed, writing the rest too costs less than merging later.
+        if !self.is_cache() && !self.pager.has_pages.get() && has_mostly_changed {
+            self.flags.fill(LOADED | CHANGED);
+            self.pager.changes.take();
+            self.pager.store.borrow_mut().clear();
+        }
+        let empty = self.write_changed(rows)?;
+        // A cache must remember a removal until the store can be asked about it.
+        if !self.is_cache() {
+            empty.iter().for_each(|&slot| self.flags[slot as usize] = 0);
+            rows.touched.extend(empty);
+        }
+        let mut store = self.pager.store.borrow_mut();
+        store.add(self.pager.changes.take())?;
+        snapshot.instance.layers = store.layers().iter().map(Layer::reference).collect();
+        snapshot.layers.extend_from_slice(store.layers());
+        snapshot.shapes.extend(self.pager.dictionary().shapes());
+        Ok(())
+    }
+
+    /// Evicts, if the table is a cache and has outgrown its budget.
+    pub(super) fn make_room(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
+        let Pager { budget: Some(budget), store, changes, loaded_bytes, .. } = &*self.pager else {
+            return Ok(());
+        };
+        let used = self.flags.len() * (rows.row_bytes() + ROW_OVERHEAD)
+            + self.metered_bytes
+            + 4 * loaded_bytes.get()
+            + changes.borrow().bytes();
+        if used > budget.saturating_sub(store.borrow().memory()).max(budget / 4) {
+            self.evict(rows)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the changed rows, and drops all but those of the records that are being processed.
+    #[cold]
+    pub(super) fn evict(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
+        rows.schedule_sweeps();
+        rows.touched.iter().for_each(|&slot| self.flags[slot as usize] |= CHANGED);
+        self.write_changed(rows)?;
+        self.pager.write_out()?;
+        for (alarm, agenda) in Alarm::ALL.into_iter().zip(&mut self.agendas) {
+            let mut encoder = self.pager.encoder.borrow_mut();
+            for (slot, time) in rows.timers.first_times(alarm) {
+                encoder.bytes().clear();
+                if let Some(KeyHash(hash)) = rows.keys.write(slot, &mut encoder)? {
+                    agenda.add(time, hash, encoder.bytes());
+                }
+            }
+            agenda.write(self.pager.store.borrow().scratch())?;
+        }
+        self.pager.is_evicting.set(true);
+        let kept = rows.keep_pinned();
+        self.pager.is_evicting.set(false);
+        self.pager.loaded_bytes.set(0);
+        self.has_evicted = true;
+        self.compact(&kept);
+        self.flags.iter_mut().for_each(|flags| *flags |= LOADED);
+        Ok(())
+    }
+
+    /// No key that is out of memory has a timer before this time.
+    #[inline]
+    pub(super) fn earliest(&self, alarm: Alarm) -> Option<Timestamp> {
+        self.agendas[alarm as usize].peek().map(|(time, ..)| time)
+    }
+
+    /// Loads the next few keys that may have a timer up to `now`.
+    pub(super) fn wake(
+        &mut self,
+        rows: &mut Rows<'_>,
+        alarm: Alarm,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        self.make_room(rows)?;
+        let mut agenda = mem::take(&mut self.agendas[alarm as usize]);
+        for _ in 0..WOKEN_AT_ONCE {
+            let Some((_, hash, key)) = agenda.peek().filter(|(time, ..)| *time <= now) else {
+                break;
+            };
+            self.load_key(rows, Entry { hash, key, value: None })?;
+            agenda.advance()?;
+        }
+        self.agendas[alarm as usize] = agenda;
+        Ok(())
+    }
+}
+
+impl Drop for Backing {
+    fn drop(&mut self) {
+        self.pager.is_evicting.set(true);
+    }
+}
+
+/// The value of an entry that is a row, and not a page or a removal.
+pub(super) fn row_of(entry: Entry<'_>) -> Option<&[u8]> {
+    entry.value.filter(|_| entry.key.first() != Some(&PAGE_PREFIX))
+}

@@ -1,0 +1,286 @@
+//! List state, and the lists in which windows keep their records.
+
+use std::mem;
+
+use branches::prefetch_read_data;
+
+use super::{
+    Cell, NEVER, Reader, Refresh, Writer,
+    page::{Content, Page},
+};
+use crate::basics::{
+    data::Data,
+    error::{Error, Result},
+    handle::opaque_debug,
+    time::Timestamp,
+};
+
+/// A shorter tail stays in its row. The bar rises with the number of pages, since each of those
+/// takes room in the row too.
+const MIN_PAGE: usize = 32;
+const MAX_PAGE: usize = 1_024;
+
+/// The current key's [`ListState`](super::ListState), in the order of adding.
+///
+/// With the disk backend a list can be larger than memory. Adding to it loads nothing, and
+/// [`Self::for_each`] loads a part at a time.
+pub struct List<'a, V> {
+    pub(super) cell: &'a mut ListCell<V>,
+    pub(super) refresh: Refresh,
+}
+
+opaque_debug!(List<'a, V>, ListCell<V>);
+
+pub struct ListCell<V> {
+    pages: Vec<Page<Run<V>>>,
+    pub(crate) tail: Run<V>,
+    /// No stamp is earlier.
+    earliest: Timestamp,
+}
+
+/// Consecutive values.
+pub(crate) struct Run<V> {
+    pub(crate) values: Vec<V>,
+    /// Empty, or each value's stamp. In a window, each record's timestamp.
+    pub(crate) times: Vec<Timestamp>,
+}
+
+impl<V: Data> List<'_, V> {
+    /// Appends a value.
+    #[doc(alias = "add")]
+    #[inline]
+    pub fn push(&mut self, value: V) {
+        let ListCell { tail, earliest, .. } = self.cell;
+        tail.values.push(value);
+        if self.refresh.has_ttl() {
+            tail.times.push(self.refresh.now);
+            *earliest = self.refresh.now.min(*earliest);
+            // Then expiry has to search only the pages that are due.
+            if tail.len() >= MAX_PAGE {
+                self.cell.seal();
+            }
+        }
+    }
+
+    /// Appends values.
+    #[doc(alias = "addAll")]
+    pub fn extend(&mut self, values: impl IntoIterator<Item = V>) {
+        values.into_iter().for_each(|value| self.push(value));
+    }
+
+    /// Replaces all values.
+    pub fn update(&mut self, values: impl IntoIterator<Item = V>) {
+        self.clear();
+        self.extend(values);
+    }
+
+    /// The values, oldest first. They are all loaded.
+    #[doc(alias = "get")]
+    pub fn iter(&mut self) -> Result<impl DoubleEndedIterator<Item = &V>, Error> {
+        self.refresh_all()?;
+        let ListCell { pages, tail, .. } = self.cell;
+        pages.iter_mut().try_for_each(|page| page.open(false).map(drop))?;
+        Ok(pages.iter().filter_map(Page::loaded).flat_map(|run| &run.values).chain(&tail.values))
+    }
+
+    /// Visits the values, oldest first, until `visit` returns an error.
+    pub fn for_each(&mut self, mut visit: impl FnMut(&V) -> Result) -> Result {
+        self.refresh_all()?;
+        self.cell.visit(false, |run| run.values.iter().try_for_each(&mut visit))
+    }
+
+    /// Removes and returns all values.
+    pub fn take(&mut self) -> Result<Vec<V>, Error> {
+        self.cell.gather()?;
+        Ok(mem::take(self.cell).tail.values)
+    }
+
+    /// Removes the values that `keep` rejects.
+    pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) -> Result<(), Error> {
+        self.refresh_all()?;
+        self.cell.visit(false, |run| {
+            run.retain(|value, _| keep(value));
+            Ok(())
+        })
+    }
+
+    /// The number of values.
+    pub fn len(&mut self) -> Result<usize, Error> {
+        Ok(self.cell.len())
+    }
+
+    /// Whether there are no values.
+    pub fn is_empty(&mut self) -> Result<bool, Error> {
+        Ok(self.cell.is_empty())
+    }
+
+    /// Removes all values.
+    pub fn clear(&mut self) {
+        *self.cell = ListCell::default();
+    }
+
+    fn refresh_all(&mut self) -> Result<(), Error> {
+        if !self.refresh.on_read {
+            return Ok(());
+        }
+        self.cell.earliest = self.refresh.now;
+        self.cell.visit(true, |run| {
+            run.times.iter_mut().for_each(|stamp| self.refresh.write(stamp));
+            Ok(())
+        })
+    }
+}
+
+impl<V> Default for ListCell<V> {
+    fn default() -> Self {
+        Self { pages: Vec::new(), tail: Run::default(), earliest: NEVER }
+    }
+}
+
+impl<V: Data> ListCell<V> {
+    pub(crate) fn len(&self) -> usize {
+        self.pages.iter().map(Page::len).sum::<usize>() + self.tail.len()
+    }
+
+    /// Moves all values into the tail.
+    #[inline]
+    pub(crate) fn gather(&mut self) -> Result<(), Error> {
+        if !self.pages.is_empty() {
+            let mut all = Run::default();
+            for page in mem::take(&mut self.pages) {
+                all.append(page.into_content()?);
+            }
+            all.append(mem::take(&mut self.tail));
+            self.tail = all;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn append(&mut self, other: Self) {
+        if !other.pages.is_empty() {
+            self.seal();
+            self.pages.extend(other.pages);
+        }
+        self.tail.append(other.tail);
+    }
+
+    /// Turns the tail into pages.
+    fn seal(&mut self) {
+        let Run { values, times } = mem::take(&mut self.tail);
+        let (mut values, mut times) = (values.into_iter(), times.into_iter());
+        while values.len() > 0 {
+            let values = values.by_ref().take(MAX_PAGE).collect();
+            self.pages
+                .push(Page::new(Run { values, times: times.by_ref().take(MAX_PAGE).collect() }, 0));
+        }
+    }
+
+    fn visit<E: From<Error>>(
+        &mut self,
+        changes: bool,
+        mut visit: impl FnMut(&mut Run<V>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.pages.iter_mut().try_for_each(|page| page.visit(changes, &mut visit))?;
+        self.pages.retain(|page| page.len() > 0);
+        visit(&mut self.tail)
+    }
+
+    fn with_earliest(mut self) -> Self {
+        let pages = self.pages.iter().map(|page| page.earliest);
+        self.earliest = pages.fold(self.tail.earliest(), Timestamp::min);
+        self
+    }
+}
+
+impl<V: Data> Cell for ListCell<V> {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.tail.values.is_empty() && self.pages.is_empty()
+    }
+
+    #[inline]
+    fn prefetch(&self) {
+        prefetch_read_data::<_, 0>(self.tail.values.as_ptr_range().end);
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        if writer.pages.is_some() && self.tail.len() >= self.pages.len().clamp(MIN_PAGE, MAX_PAGE) {
+            self.seal();
+        }
+        writer.sequence(2);
+        writer.each(self.pages.iter_mut(), |writer, page| page.write(writer))?;
+        self.tail.write(writer)
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        reader.sequence()?;
+        let pages = reader.each(Page::read)?;
+        Ok(Self { pages, tail: Run::read(reader)?, earliest: NEVER }.with_earliest())
+    }
+
+    #[inline]
+    fn earliest(&self) -> Timestamp {
+        self.earliest
+    }
+
+    fn expire(&mut self, cutoff: Timestamp) -> Result<(), Error> {
+        let expire = |run: &mut Run<V>| {
+            run.retain(|_, stamp| stamp > cutoff);
+            Ok::<_, Error>(())
+        };
+        let mut due = self.pages.iter_mut().filter(|page| page.earliest <= cutoff);
+        due.try_for_each(|page| page.visit(false, expire))?;
+        self.pages.retain(|page| page.len() > 0);
+        expire(&mut self.tail)?;
+        *self = mem::take(self).with_earliest();
+        Ok(())
+    }
+}
+
+impl<V> Default for Run<V> {
+    fn default() -> Self {
+        Self { values: Vec::new(), times: Vec::new() }
+    }
+}
+
+impl<V> Run<V> {
+    fn append(&mut self, mut other: Self) {
+        self.values.append(&mut other.values);
+        self.times.append(&mut other.times);
+    }
+
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&V, Timestamp) -> bool) {
+        let (mut seen, mut kept) = (0, 0);
+        self.values.retain(|value| {
+            let time = self.times.get(seen).copied().unwrap_or(NEVER);
+            let is_kept = keep(value, time);
+            self.times.get_mut(kept).into_iter().for_each(|place| *place = time);
+            (seen, kept) = (seen + 1, kept + usize::from(is_kept));
+            is_kept
+        });
+        self.times.truncate(kept);
+    }
+}
+
+impl<V: Data> Content for Run<V> {
+    fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    fn earliest(&self) -> Timestamp {
+        self.times.iter().copied().min().unwrap_or(NEVER)
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        writer.put(&(&self.values, &self.times))
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        reader.sequence()?;
+        let (values, mut times): (Vec<V>, Vec<_>) = (reader.each(Reader::value)?, reader.take()?);
+        if let Some(restamp) = reader.upgrade.and_then(|upgrade| upgrade.restamp) {
+            times = if restamp.has_ttl { vec![restamp.stamp; values.len()] } else { Vec::new() };
+        }
+        Ok(Self { values, times })
+    }
+}

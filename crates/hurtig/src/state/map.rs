@@ -1,0 +1,338 @@
+//! Map state.
+
+use std::{borrow::Borrow, hash::Hash, mem};
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::{
+    Cell, NEVER, Reader, Refresh, Writer,
+    page::{Content, Page},
+};
+use crate::basics::{
+    data::{Data, Key},
+    error::{Error, Result},
+    handle::opaque_debug,
+    key_hash::KeyHash,
+    time::Timestamp,
+};
+
+/// A bucket with more entries is split into pages of half as many.
+const MAX_BUCKET: usize = 128;
+
+/// The current key's [`MapState`](super::MapState). Its order is unspecified.
+///
+/// With the disk backend a map can be larger than memory. An entry loads only a few others with
+/// it, and [`Self::for_each`] loads a part at a time.
+pub struct Map<'a, K, V> {
+    pub(super) cell: &'a mut MapCell<K, V>,
+    pub(super) refresh: Refresh,
+}
+
+opaque_debug!(Map<'a, K, V>, MapCell<K, V>);
+
+/// The entries are all in `own`, or all in `pages`, which are in the order of their hashes.
+pub struct MapCell<K, V> {
+    own: Bucket<K, V>,
+    pages: Vec<Page<Bucket<K, V>>>,
+    len: usize,
+    /// No stamp is earlier.
+    earliest: Timestamp,
+}
+
+type Bucket<K, V> = HashMap<K, (V, Timestamp)>;
+
+impl<K: Key, V: Data> Map<'_, K, V> {
+    /// The value of an entry.
+    #[inline]
+    pub fn get<Q>(&mut self, key: &Q) -> Result<Option<&V>, Error>
+    where
+        K: Borrow<Q>,
+        Q: Eq + Hash + Serialize + ?Sized,
+    {
+        Ok(self.entry(key, self.refresh.on_read)?.map(|value| &*value))
+    }
+
+    /// The value of an entry, to change.
+    #[inline]
+    pub fn get_mut<Q>(&mut self, key: &Q) -> Result<Option<&mut V>, Error>
+    where
+        K: Borrow<Q>,
+        Q: Eq + Hash + Serialize + ?Sized,
+    {
+        self.entry(key, true)
+    }
+
+    /// The value of an entry, to change. It is first set to `default()` if it is absent.
+    #[inline]
+    pub fn get_or_insert_with(
+        &mut self,
+        key: K,
+        default: impl FnOnce() -> V,
+    ) -> Result<&mut V, Error> {
+        let (bucket, len) = self.cell.bucket_to_fill(&key, self.refresh)?;
+        let (value, stamp) = bucket.entry(key).or_insert_with(|| {
+            let value = default();
+            *len += 1;
+            (value, NEVER)
+        });
+        self.refresh.write(stamp);
+        Ok(value)
+    }
+
+    /// Whether there is an entry.
+    #[doc(alias = "contains")]
+    pub fn contains_key<Q>(&mut self, key: &Q) -> Result<bool, Error>
+    where
+        K: Borrow<Q>,
+        Q: Eq + Hash + Serialize + ?Sized,
+    {
+        Ok(self.get(key)?.is_some())
+    }
+
+    /// Sets an entry, and returns the value that it had.
+    #[doc(alias = "put")]
+    #[inline]
+    pub fn insert(&mut self, key: K, value: V) -> Result<Option<V>, Error> {
+        let mut value = Some(value);
+        let held = self.get_or_insert_with(key, || value.take().expect("it is called once"))?;
+        Ok(value.map(|value| mem::replace(held, value)))
+    }
+
+    /// Removes an entry, and returns its value.
+    pub fn remove<Q>(&mut self, key: &Q) -> Result<Option<V>, Error>
+    where
+        K: Borrow<Q>,
+        Q: Eq + Hash + Serialize + ?Sized,
+    {
+        let (bucket, len) = self.cell.bucket(key, Some(NEVER))?;
+        Ok(bucket.remove(key).inspect(|_| *len -= 1).map(|(value, _)| value))
+    }
+
+    /// The entries. They are all loaded.
+    #[doc(alias = "entries")]
+    pub fn iter(&mut self) -> Result<impl Iterator<Item = (&K, &V)>, Error> {
+        self.refresh_all()?;
+        let MapCell { own, pages, .. } = self.cell;
+        pages.iter_mut().try_for_each(|page| page.open(false).map(drop))?;
+        let entries = pages.iter().filter_map(Page::loaded).flatten().chain(&*own);
+        Ok(entries.map(|(key, (value, _))| (key, value)))
+    }
+
+    /// Visits the entries, until `visit` returns an error.
+    pub fn for_each(&mut self, mut visit: impl FnMut(&K, &V) -> Result) -> Result {
+        self.refresh_all()?;
+        self.cell.visit(NEVER, false, |bucket| {
+            bucket.iter().try_for_each(|(key, (value, _))| visit(key, value))
+        })
+    }
+
+    /// Removes the entries that `keep` rejects. For a time to live, this only reads the others.
+    pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) -> Result<(), Error> {
+        self.refresh_all()?;
+        self.cell.visit(NEVER, true, |bucket| {
+            bucket.retain(|key, (value, _)| keep(key, value));
+            Ok(())
+        })
+    }
+
+    /// The number of entries.
+    pub fn len(&mut self) -> Result<usize, Error> {
+        Ok(self.cell.len)
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&mut self) -> Result<bool, Error> {
+        Ok(self.cell.is_empty())
+    }
+
+    /// Removes all entries.
+    pub fn clear(&mut self) {
+        *self.cell = MapCell::default();
+    }
+
+    #[inline]
+    fn entry<Q>(&mut self, key: &Q, refreshes: bool) -> Result<Option<&mut V>, Error>
+    where
+        K: Borrow<Q>,
+        Q: Eq + Hash + Serialize + ?Sized,
+    {
+        let (bucket, _) = self.cell.bucket(key, refreshes.then_some(self.refresh.now))?;
+        let Some((value, stamp)) = bucket.get_mut(key) else { return Ok(None) };
+        if refreshes {
+            self.refresh.write(stamp);
+        }
+        Ok(Some(value))
+    }
+
+    fn refresh_all(&mut self) -> Result<(), Error> {
+        if !self.refresh.on_read {
+            return Ok(());
+        }
+        self.cell.visit(NEVER, true, |bucket| {
+            bucket.values_mut().for_each(|(_, stamp)| self.refresh.write(stamp));
+            Ok(())
+        })
+    }
+}
+
+impl<K, V> Default for MapCell<K, V> {
+    fn default() -> Self {
+        Self { own: Bucket::default(), pages: Vec::new(), len: 0, earliest: NEVER }
+    }
+}
+
+impl<K: Key, V: Data> MapCell<K, V> {
+    fn page_of(&self, key: &(impl Serialize + ?Sized)) -> Result<Option<usize>, Error> {
+        if self.pages.is_empty() {
+            return Ok(None);
+        }
+        let hash = hash_of(key)?;
+        Ok(Some(self.pages.partition_point(|page| page.first_hash <= hash).saturating_sub(1)))
+    }
+
+    /// The bucket that a key belongs in, and the map's length. A change comes with its stamp.
+    #[inline]
+    fn bucket(
+        &mut self,
+        key: &(impl Serialize + ?Sized),
+        change: Option<Timestamp>,
+    ) -> Result<(&mut Bucket<K, V>, &mut usize), Error> {
+        let stamp = change.unwrap_or(NEVER);
+        self.earliest = self.earliest.min(stamp);
+        let Some(index) = self.page_of(key)? else { return Ok((&mut self.own, &mut self.len)) };
+        let page = &mut self.pages[index];
+        page.earliest = page.earliest.min(stamp);
+        Ok((page.open(change.is_some())?, &mut self.len))
+    }
+
+    /// With a time to live, buckets are kept small so that expiry searches only those that are due.
+    #[inline]
+    fn bucket_to_fill(
+        &mut self,
+        key: &K,
+        refresh: Refresh,
+    ) -> Result<(&mut Bucket<K, V>, &mut usize), Error> {
+        if refresh.has_ttl() {
+            self.split(self.page_of(key)?)?;
+        }
+        self.bucket(key, Some(refresh.now))
+    }
+
+    /// Splits a page, or else the own bucket, if it is too large.
+    fn split(&mut self, page: Option<usize>) -> Result<(), Error> {
+        if page.map_or(self.own.len(), |index| self.pages[index].len()) <= MAX_BUCKET {
+            return Ok(());
+        }
+        let (mut first_hash, bucket) = match page {
+            Some(index) => (self.pages[index].first_hash, mem::take(self.pages[index].open(true)?)),
+            None => (0, mem::take(&mut self.own)),
+        };
+        let hashed = bucket.into_iter().map(|entry| Ok((hash_of(&entry.0)?, entry)));
+        let mut entries = hashed.collect::<Result<Vec<_>, Error>>()?;
+        entries.sort_unstable_by_key(|(hash, _)| *hash);
+        let (mut pages, mut bucket, mut last) = (Vec::new(), Bucket::default(), 0);
+        for (hash, (key, value)) in entries {
+            if bucket.len() >= MAX_BUCKET / 2 && hash != last {
+                pages.push(Page::new(mem::take(&mut bucket), mem::replace(&mut first_hash, hash)));
+            }
+            first_hash = first_hash.min(hash);
+            bucket.insert(key, value);
+            last = hash;
+        }
+        pages.push(Page::new(bucket, first_hash));
+        self.pages.splice(page.map_or(0..0, |index| index..index + 1), pages);
+        Ok(())
+    }
+
+    /// Visits the buckets that may have a stamp up to `cutoff`.
+    fn visit<E: From<Error>>(
+        &mut self,
+        cutoff: Timestamp,
+        changes: bool,
+        mut visit: impl FnMut(&mut Bucket<K, V>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut due = self.pages.iter_mut().filter(|page| page.earliest <= cutoff);
+        due.try_for_each(|page| page.visit(changes, &mut visit))?;
+        visit(&mut self.own)?;
+        self.sum_up();
+        Ok(())
+    }
+
+    fn sum_up(&mut self) {
+        self.pages.retain(|page| page.len() > 0);
+        self.len = self.pages.iter().map(Page::len).sum::<usize>() + self.own.len();
+        let pages = self.pages.iter().map(|page| page.earliest);
+        self.earliest = pages.fold(self.own.earliest(), Timestamp::min);
+    }
+}
+
+fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u32, Error> {
+    KeyHash::of(key).map(|hash| hash.0).map_err(Error::invalid)
+}
+
+impl<K: Key, V: Data> Cell for MapCell<K, V> {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        if writer.pages.is_some() {
+            self.pages.retain(|page| page.len() > 0);
+            (0..self.pages.len())
+                .rev()
+                .map(Some)
+                .chain([None])
+                .try_for_each(|page| self.split(page))?;
+        }
+        writer.sequence(2);
+        writer.each(self.pages.iter_mut(), |writer, page| page.write(writer))?;
+        self.own.write(writer)
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        reader.sequence()?;
+        let pages = reader.each(Page::read)?;
+        let mut cell = Self { pages, own: Bucket::read(reader)?, ..Self::default() };
+        cell.sum_up();
+        Ok(cell)
+    }
+
+    #[inline]
+    fn earliest(&self) -> Timestamp {
+        self.earliest
+    }
+
+    fn expire(&mut self, cutoff: Timestamp) -> Result<(), Error> {
+        self.visit(cutoff, false, |bucket| {
+            bucket.retain(|_, (_, stamp)| *stamp > cutoff);
+            Ok(())
+        })
+    }
+}
+
+impl<K: Key, V: Data> Content for Bucket<K, V> {
+    fn len(&self) -> usize {
+        self.len()
+    }
+
+    fn earliest(&self) -> Timestamp {
+        self.values().map(|(_, stamp)| *stamp).min().unwrap_or(NEVER)
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        writer.each(self.iter(), |writer, (key, (value, stamp))| {
+            writer.sequence(2);
+            writer.put(key)?;
+            writer.stamped(value, *stamp)
+        })
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        reader.each(|reader| {
+            reader.sequence()?;
+            Ok((reader.key()?, reader.stamped()?))
+        })
+    }
+}

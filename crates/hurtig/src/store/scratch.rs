@@ -1,0 +1,76 @@
+//! The folder that holds a running job's segments.
+//!
+//! Nothing in it outlives the job: a checkpoint has links or copies of its own. It is locked, so
+//! one without a lock is a killed job's, and the next job removes it.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use crate::basics::{error::Error, ids::random};
+
+const PREFIX: &str = ".hurtig-work-";
+
+pub(crate) struct Scratch {
+    parent: PathBuf,
+    /// Made when it is first needed.
+    folder: Mutex<Option<(PathBuf, File)>>,
+    /// How much memory each segment may take to speed up look-ups. `None` if those are rare.
+    pub(super) lookup_bytes: Option<usize>,
+}
+
+impl Scratch {
+    pub(crate) fn new(parent: PathBuf, lookup_bytes: Option<usize>) -> Self {
+        Self { parent, folder: Mutex::new(None), lookup_bytes }
+    }
+
+    pub(super) fn path_of(&self, segment: u64) -> Result<PathBuf, Error> {
+        let mut folder = self.folder.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = folder.take().map_or_else(|| self.create(), Ok).map_err(|cause| {
+            Error::io(format!("cannot keep state in {}", self.parent.display()), cause)
+        })?;
+        Ok(folder.insert(own).0.join(format!("{segment:016x}")))
+    }
+
+    fn create(&self) -> io::Result<(PathBuf, File)> {
+        fs::create_dir_all(&self.parent)?;
+        for entry in fs::read_dir(&self.parent)?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(PREFIX)
+                && let Ok(other) = File::open(entry.path())
+                && other.try_lock().is_ok()
+            {
+                fs::remove_dir_all(entry.path()).ok();
+            }
+        }
+        loop {
+            let path = self.parent.join(format!("{PREFIX}{:016x}", random()));
+            std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700)
+                .create(&path)?;
+            // Until it is locked, another job may take it for a dead one's.
+            match File::open(&path).and_then(|lock| lock.lock().map(|()| lock)) {
+                Ok(lock) if path.exists() => return Ok((path, lock)),
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some((path, _)) = self.folder.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            fs::remove_dir_all(path).ok();
+        }
+    }
+}
+
+/// Gives a file that never changes a second name, which must be new.
+pub(crate) fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::hard_link(from, to) {
+        Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => fs::copy(from, to).map(drop),
+        linked => linked,
+    }
+}
