@@ -97,6 +97,9 @@ pub(crate) struct OperatorInfo {
     pub(crate) shares_name: bool,
     /// Whether it has keyed or broadcast state, and so a name of its own.
     pub(crate) is_stateful: bool,
+    /// Whether it gets its watermarks back from a checkpoint. Others wait to be told, because their
+    /// names may be others' by now, and a watermark that is too high would lose records.
+    pub(crate) restores_time: bool,
     /// Whether it had finished in the restored checkpoint, and now has input that has not.
     pub(crate) is_reopened: bool,
     pub(crate) migrations: Vec<Migration>,

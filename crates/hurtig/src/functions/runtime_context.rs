@@ -76,14 +76,10 @@ impl<S> RuntimeContext<S> {
         Ok(context)
     }
 
-    /// What is restored, unless the operator's life starts again because it has new input.
-    pub(crate) fn resumed(&self) -> Option<&Restored> {
-        self.ledger.restored.as_ref().filter(|_| !self.instance.operator.is_reopened)
-    }
-
-    /// Whether the instance had finished before the checkpoint.
+    /// Whether the instance had finished before the checkpoint, and has no new input.
     pub(crate) fn has_finished(&self) -> bool {
-        self.resumed().is_some_and(Restored::is_finished)
+        self.ledger.restored.as_ref().is_some_and(Restored::is_finished)
+            && !self.instance.operator.is_reopened
     }
 
     /// The job's name.

@@ -48,11 +48,8 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
         let Wiring { instance, main, side } = wiring;
         let mut rt = RuntimeContext::new(Arc::clone(&instance))?;
         let is_finished = rt.has_finished();
-        // A stateless function's name may be another's by now, so it waits to be told the watermark.
-        let timed = rt
-            .resumed()
-            .filter(|_| instance.operator.is_stateful)
-            .map_or(&[][..], Restored::predecessors);
+        let timed = rt.ledger.restored.as_ref().filter(|_| instance.operator.restores_time);
+        let timed = timed.map_or(&[][..], Restored::predecessors);
         let watermark = timed.iter().map(|own| own.watermark).max().unwrap_or(NO_TIME);
         let is_firing = timed.iter().any(|own| own.is_firing);
         let now = Rc::clone(&rt.now);

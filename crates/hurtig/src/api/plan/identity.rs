@@ -42,6 +42,9 @@ impl Plan {
             info.identity = identities[index].as_str().into();
             info.is_stateful = node.is_stateful();
             info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;
+            let has_two_inputs = node.inputs.iter().any(|edge| edge.port > 0);
+            info.restores_time =
+                !info.is_reopened && (node.is_stateful() || (has_two_inputs && !info.shares_name));
             let migrations =
                 self.migrations.iter().filter(|(own, _)| own.operator == identities[index]);
             info.migrations = migrations.map(|(own, _)| own.clone()).collect();

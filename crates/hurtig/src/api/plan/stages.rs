@@ -41,7 +41,7 @@ impl Plan {
                 let saved = restored.and_then(|manifest| manifest.operators.get(&*info.identity));
                 let instances = saved.iter().flat_map(|saved| &saved.instances);
                 stages[stage].input_watermarks = instances
-                    .filter(|_| info.is_stateful && !info.is_reopened)
+                    .filter(|_| info.restores_time)
                     .map(|instance| instance.input_watermarks)
                     .reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1])]);
             }
