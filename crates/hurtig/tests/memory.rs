@@ -184,3 +184,94 @@ fn memory_comes_back_when_many_keys_are_cleared() {
     sender.send(()).unwrap();
     wait_until("the memory is freed", || grown() < FLAT / 4);
 }
+
+/// Runs a keyed function on the disk backend, with a small share of what its state needs.
+#[track_caller]
+fn assert_within_budget<F>(
+    keys: u64,
+    open: fn(&mut RuntimeContext<scope::KeyedProcess>) -> Result<F>,
+) -> Vec<u64>
+where
+    F: KeyedProcessFunction<u64, u64, Out = u64>,
+{
+    const BUDGET: usize = 8 << 20;
+    let _alone = alone();
+    let size = BUDGET.to_string();
+    let env = configured(
+        2,
+        &[("state.backend.type", "disk"), ("taskmanager.memory.managed.size", &size)],
+    );
+    let numbers = env.generate(|instance, instances| (instance as u64..STORED).step_by(instances));
+    let timed = numbers.assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |_| 0);
+    let sums =
+        timed.key_by(move |n| n % keys).process("keep", open).filter(|&sum| sum > 0).collect();
+    let before = LIVE.load(Relaxed);
+    PEAK.store(before, Relaxed);
+    run(env);
+    let grown = PEAK.load(Relaxed) - before;
+    println!("the job took {} MiB", grown >> 20);
+    assert!(grown < 4 * BUDGET);
+    sums.take()
+}
+
+/// Each takes 1,000 bytes in a list, and again in a map.
+const STORED: u64 = 40_000;
+
+/// Keeps a text for each record, and counts them when a timer at the end of the input fires.
+struct Hoard {
+    states: (ListState<String>, MapState<u64, String>),
+    timers: Timers,
+}
+
+impl Hoard {
+    fn open(rt: &mut RuntimeContext<scope::KeyedProcess>) -> Result<Self> {
+        Ok(Self {
+            states: (rt.list_state("list")?, rt.map_state("map")?),
+            timers: rt.event_time_timers("end")?,
+        })
+    }
+}
+
+impl KeyedProcessFunction<u64, u64> for Hoard {
+    type Out = u64;
+
+    fn process_element(
+        &mut self,
+        n: u64,
+        ctx: &mut KeyedContext<u64>,
+        _: &mut Collector<u64>,
+    ) -> Result {
+        let (mut list, mut map) = ctx.state.get(self.states)?;
+        list.push("x".repeat(1_000));
+        map.insert(n, "x".repeat(1_000))?;
+        ctx.timers.register(self.timers, 1);
+        Ok(())
+    }
+
+    fn on_timer(
+        &mut self,
+        _: Timer,
+        ctx: &mut KeyedContext<u64>,
+        out: &mut Collector<u64>,
+    ) -> Result {
+        let ((mut list, mut map), mut bytes) = (ctx.state.get(self.states)?, 0);
+        let mut count = |text: &String| {
+            bytes += text.len() as u64;
+            Ok(())
+        };
+        list.for_each(&mut count)?;
+        map.for_each(|_, text| count(text))?;
+        out.collect(bytes);
+        Ok(())
+    }
+}
+
+#[test]
+fn many_keys_with_timers_stay_within_the_disk_backends_budget() {
+    assert_same(&assert_within_budget(STORED, Hoard::open), &[2_000; STORED as usize]);
+}
+
+#[test]
+fn one_keys_list_and_map_can_be_larger_than_the_budget() {
+    assert_eq!(assert_within_budget(1, Hoard::open), [2_000 * STORED]);
+}

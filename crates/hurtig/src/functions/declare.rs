@@ -159,7 +159,7 @@ impl<S> RuntimeContext<S> {
             self.need_event_time(|| format!("state `{name}` would never expire"))?;
         }
         let expiry = ttl.map(|ttl| Expiry { ttl, now: Rc::clone(&self.now) });
-        let kind = if self.is_per_window { &format!("{kind} per window") } else { kind };
+        let name = if self.is_per_window { &format!("{name} (per window)") } else { name };
         let id = self.ledger.declare(name, kind, expiry.as_ref())?;
         let states = if self.is_per_window { &mut self.per_window } else { &mut self.keyed };
         Ok(states.declare((name, id), function, expiry))

@@ -103,7 +103,7 @@ impl SideOutputs {
     fn drop_record(&mut self, ticket: Ticket) {
         assert!(
             !self.closed,
-            "`close` cannot emit records, nor can the callbacks for checkpoints; emit them in `finish`"
+            "the callbacks for checkpoints and `close` cannot emit records; emit them in `finish`"
         );
         if self.unread.contains(&ticket) {
             return;

@@ -20,6 +20,13 @@ use crate::basics::{
 /// A bucket with more entries is split into pages of half as many.
 const MAX_BUCKET: usize = 128;
 
+/// On disk, so is one that is larger than this, because a change loads and rewrites all of it.
+const MAX_BUCKET_BYTES: usize = 3 << 10;
+
+/// That size grows once a map's list of pages, which is loaded whole, has a page for so many bytes
+/// of the budget.
+const BUDGET_PER_PAGE: usize = 1 << 10;
+
 /// The current key's [`MapState`](super::MapState). Its order is unspecified.
 ///
 /// With the disk backend a map can be larger than memory. An entry loads only a few others with
@@ -214,14 +221,34 @@ impl<K: Key, V: Data> MapCell<K, V> {
         refresh: Refresh,
     ) -> Result<(&mut Bucket<K, V>, &mut usize), Error> {
         if refresh.has_ttl() {
-            self.split(self.page_of(key)?)?;
+            self.split(self.page_of(key)?, MAX_BUCKET)?;
         }
         self.bucket(key, Some(refresh.now))
     }
 
-    /// Splits a page, or else the own bucket, if it is too large.
-    fn split(&mut self, page: Option<usize>) -> Result<(), Error> {
-        if page.map_or(self.own.len(), |index| self.pages[index].len()) <= MAX_BUCKET {
+    /// Splits the buckets in memory that have grown too large to be stored as one.
+    fn split_all(&mut self, writer: &mut Writer<'_>, budget: Option<usize>) -> Result<(), Error> {
+        self.pages.retain(|page| page.len() > 0);
+        let pages = self.pages.len();
+        let max_bytes = budget.map(|budget| {
+            MAX_BUCKET_BYTES.max(MAX_BUCKET_BYTES * pages * BUDGET_PER_PAGE / budget.max(1))
+        });
+        for page in (0..pages).rev().map(Some).chain([None]) {
+            let bucket = page.map_or(Some(&self.own), |index| self.pages[index].changed());
+            if let Some(sample) =
+                bucket.filter(|bucket| bucket.len() > 1).and_then(|bucket| bucket.iter().next())
+            {
+                let fitting =
+                    max_bytes.map(|bytes| writer.size_of(&sample).map(|size| bytes / size));
+                self.split(page, fitting.transpose()?.unwrap_or(MAX_BUCKET).max(2))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Splits a page, or else the own bucket, if it has more than `max_len` entries.
+    fn split(&mut self, page: Option<usize>, max_len: usize) -> Result<(), Error> {
+        if page.map_or(self.own.len(), |index| self.pages[index].len()) <= max_len {
             return Ok(());
         }
         let (mut first_hash, bucket) = match page {
@@ -233,7 +260,7 @@ impl<K: Key, V: Data> MapCell<K, V> {
         entries.sort_unstable_by_key(|(hash, _)| *hash);
         let (mut pages, mut bucket, mut last) = (Vec::new(), Bucket::default(), 0);
         for (hash, (key, value)) in entries {
-            if bucket.len() >= MAX_BUCKET / 2 && hash != last {
+            if bucket.len() > max_len / 2 && hash != last {
                 pages.push(Page::new(mem::take(&mut bucket), mem::replace(&mut first_hash, hash)));
             }
             first_hash = first_hash.min(hash);
@@ -278,13 +305,8 @@ impl<K: Key, V: Data> Cell for MapCell<K, V> {
     }
 
     fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        if writer.pages.is_some() {
-            self.pages.retain(|page| page.len() > 0);
-            (0..self.pages.len())
-                .rev()
-                .map(Some)
-                .chain([None])
-                .try_for_each(|page| self.split(page))?;
+        if let Some((pager, _)) = writer.pages {
+            self.split_all(writer, pager.budget)?;
         }
         writer.sequence(2);
         writer.each(self.pages.iter_mut(), |writer, page| page.write(writer))?;

@@ -152,6 +152,10 @@ impl<C: Content> Page<C> {
         self.content.as_ref()
     }
 
+    pub(super) fn changed(&self) -> Option<&C> {
+        self.loaded().filter(|_| self.is_changed)
+    }
+
     /// The content, which is stored again if `changes` is set.
     #[inline]
     pub(super) fn open(&mut self, changes: bool) -> Result<&mut C, Error> {

@@ -72,6 +72,13 @@ impl Writer<'_> {
         self.encoder.put(value)
     }
 
+    /// How many bytes `put` would write.
+    pub(super) fn size_of(&mut self, value: &impl Serialize) -> Result<usize, Error> {
+        let start = self.encoder.bytes().len();
+        self.put(value)?;
+        Ok(self.encoder.bytes().drain(start..).len())
+    }
+
     /// Makes one value of the next `length`.
     #[inline]
     pub(crate) fn sequence(&mut self, length: usize) {

@@ -202,8 +202,16 @@ impl Running {
         }
 
         // With nothing left to commit, a savepoint does not depend on where the output was.
-        manifest.operators.values_mut().for_each(|operator| operator.transactions = None);
-        let savepoint = savepoint.map(|own| own?.publish(&mut manifest, &layers)).transpose();
+        let committed =
+            manifest.operators.values_mut().filter_map(|own| own.transactions.take()).count();
+        let publish = |own: Savepoint| {
+            if own.is_published && committed == 0 {
+                Ok(own)
+            } else {
+                own.publish(&mut manifest, &layers)
+            }
+        };
+        let savepoint = savepoint.map(|own| own.and_then(publish)).transpose();
         Ok(savepoint.map_err(Miss::Failed)?.map(|own| own.folder.path().to_owned()))
     }
 

@@ -1,0 +1,33 @@
+//! Checkpoints, savepoints, restarts, expiry and both backends, through the public API.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod counting;
+mod damage;
+mod evolution;
+mod fixture;
+mod incremental;
+mod model;
+mod operator_state;
+mod restarts;
+mod savepoints;
+#[path = "../support/mod.rs"]
+mod support;
+mod time;
+mod ttl;
+
+use hurtig::{Config, testing::TestDriver};
+
+/// Settings for each backend. The disk backend has room for a few rows only.
+const MEMORY: &[(&str, &str)] = &[];
+const DISK: &[(&str, &str)] =
+    &[("state.backend.type", "disk"), ("taskmanager.memory.managed.size", "4kb")];
+const BACKENDS: [&[(&str, &str)]; 2] = [MEMORY, DISK];
+
+fn driver(parallelism: usize, settings: &[(&str, &str)]) -> TestDriver {
+    let mut config = Config::new();
+    settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
+    let driver = TestDriver::with_config(config);
+    driver.env().set_parallelism(parallelism);
+    driver
+}
