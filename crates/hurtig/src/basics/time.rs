@@ -43,6 +43,7 @@ impl TimeDomain {
 }
 
 /// Whole milliseconds, or the most that a timestamp can hold.
+#[inline]
 pub(crate) fn millis(span: Duration) -> i64 {
     span.as_millis().try_into().unwrap_or(i64::MAX)
 }

@@ -9,6 +9,7 @@ use std::{mem, rc::Rc};
 
 use super::{
     KeySlot, Ledger, Reader, Writer,
+    column::{Room, keep_only},
     page::{PAGE_PREFIX, Pager, is_unchanged},
     rows::Rows,
     timers::Alarm,
@@ -28,11 +29,17 @@ const CHANGED: u8 = 4;
 /// How many keys are loaded at once for their timers.
 const WOKEN_AT_ONCE: usize = 256;
 
+/// How many keys ahead a look-up is prepared.
+const LOOK_AHEAD: usize = 4;
+
 /// What a string, a collection or one of its elements is taken to need beyond its encoding.
 const BYTES_PER_PART: usize = 12;
 
 /// What a row needs beside its key and cells: in the index, here, and while it is being sorted.
-const ROW_OVERHEAD: usize = 64;
+const ROW_OVERHEAD: usize = 52;
+
+/// What is set aside for merging layers, unless that is over a quarter of the budget.
+const MERGE_BYTES: usize = 6 << 20;
 
 pub(super) struct Backing {
     pager: Rc<Pager>,
@@ -129,10 +136,18 @@ impl Backing {
     }
 
     /// Makes sure that the touched rows have what the store has for them.
-    pub(super) fn load(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
+    pub(super) fn load(&mut self, rows: &mut Rows<'_>, hashes: &[KeyHash]) -> Result<(), Error> {
         self.grow(rows.keys.slots());
-        if self.has_evicted {
-            (0..rows.touched.len()).try_for_each(|index| self.fetch(rows, rows.touched[index]))?;
+        if !self.has_evicted {
+            return Ok(());
+        }
+        for index in 0..hashes.len() {
+            if let Some(&slot) = rows.touched.get(index + LOOK_AHEAD)
+                && self.flags[slot as usize] & LOADED == 0
+            {
+                self.pager.store.borrow().prefetch(hashes[index + LOOK_AHEAD].0);
+            }
+            self.fetch(rows, rows.touched[index])?;
         }
         Ok(())
     }
@@ -205,12 +220,9 @@ impl Backing {
                     rows.write(slot, &mut Writer { encoder: &mut encoder, pages: None })?;
                     let (bytes, parts) = (encoder.bytes().len(), encoder.take_parts());
                     drop(encoder);
-                    // The bytes count twice, because evicting the row takes a copy.
-                    self.set_meter(
-                        slot,
-                        2 * bytes + BYTES_PER_PART * parts,
-                        touches.min(bytes / 4 + 64),
-                    );
+                    // Evicting the row takes a copy of its bytes.
+                    let heap = if parts > 0 { bytes + BYTES_PER_PART * parts } else { 0 };
+                    self.set_meter(slot, bytes + heap, touches.min(bytes / 4 + 64));
                 }
             }
         }
@@ -236,10 +248,9 @@ impl Backing {
     }
 
     /// Keeps only these slots, renumbered in this order.
-    pub(super) fn compact(&mut self, kept: &[KeySlot]) {
-        self.flags = kept.iter().map(|&slot| self.flags[slot as usize]).collect();
-        self.meters =
-            kept.iter().filter_map(|&slot| self.meters.get(slot as usize).copied()).collect();
+    pub(super) fn compact(&mut self, kept: &[KeySlot], room: Room) {
+        keep_only(&mut self.flags, kept, room);
+        keep_only(&mut self.meters, kept, room);
         self.metered_bytes = self.meters.iter().map(|meter| meter.bytes as usize).sum();
     }
 
@@ -289,14 +300,14 @@ impl Backing {
             |mask, wanted| self.flags.iter().filter(|&&flags| flags & mask == wanted).count();
         let has_mostly_changed = count(CHANGED, CHANGED) > 3 * count(STORED | CHANGED, STORED);
         // When most has changed, writing the rest too costs less than merging later.
-        if !self.is_cache() && !self.pager.has_pages.get() && has_mostly_changed {
+        if !self.has_evicted && !self.pager.has_pages.get() && has_mostly_changed {
             self.flags.fill(LOADED | CHANGED);
             self.pager.changes.take();
             self.pager.store.borrow_mut().clear();
         }
         let empty = self.write_changed(rows)?;
-        // A cache must remember a removal until the store can be asked about it.
-        if !self.is_cache() {
+        // Where rows are looked up, a removal must be remembered until the store has written it.
+        if !self.has_evicted {
             empty.iter().for_each(|&slot| self.flags[slot as usize] = 0);
             rows.touched.extend(empty);
         }
@@ -317,7 +328,8 @@ impl Backing {
             + self.metered_bytes
             + 4 * loaded_bytes.get()
             + changes.borrow().bytes();
-        if used > budget.saturating_sub(store.borrow().memory()).max(budget / 4) {
+        let reserved = store.borrow().memory() + MERGE_BYTES.min(budget / 4);
+        if used > budget.saturating_sub(reserved).max(budget / 4) {
             self.evict(rows)?;
         }
         Ok(())
@@ -345,7 +357,7 @@ impl Backing {
         self.pager.is_evicting.set(false);
         self.pager.loaded_bytes.set(0);
         self.has_evicted = true;
-        self.compact(&kept);
+        self.compact(&kept, Room::Keep);
         self.flags.iter_mut().for_each(|flags| *flags |= LOADED);
         Ok(())
     }

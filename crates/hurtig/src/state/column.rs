@@ -1,6 +1,6 @@
 //! One declared state, for all keys.
 
-use std::{mem, rc::Rc};
+use std::rc::Rc;
 
 use branches::prefetch_read_data;
 
@@ -69,7 +69,7 @@ pub(super) trait Column {
     fn keep_empty(&mut self, slots: &mut Vec<KeySlot>);
     fn cell_bytes(&self) -> usize;
     /// Keeps only these slots, renumbered in this order.
-    fn compact(&mut self, kept: &[KeySlot]);
+    fn compact(&mut self, kept: &[KeySlot], room: Room);
 }
 
 /// [`Cells`] of any type.
@@ -83,6 +83,23 @@ pub(super) trait StateColumn: Column {
     fn expire(&mut self, slot: KeySlot, domain: TimeDomain) -> Result<(), Error>;
     /// The same state, with one empty cell.
     fn blank(&self) -> BoxedColumn;
+}
+
+/// Keeps the cells of these slots, which are in rising order.
+pub(super) fn keep_only<C>(cells: &mut Vec<C>, kept: &[KeySlot], room: Room) {
+    let (before, kept) =
+        (cells.len(), &kept[..kept.partition_point(|&slot| (slot as usize) < cells.len())]);
+    kept.iter().enumerate().for_each(|(new, &old)| cells.swap(new, old as usize));
+    cells.truncate(kept.len());
+    cells.shrink_to(if room == Room::Keep { 2 * before } else { 0 });
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Room {
+    /// After an eviction the table will fill up again. Growing each time would leave the allocator
+    /// holding as much again.
+    Keep,
+    Free,
 }
 
 pub(super) fn prefetch<C>(cells: &[C], slots: &[KeySlot]) {
@@ -127,8 +144,8 @@ impl<C: Cell, F: 'static> Column for Cells<C, F> {
         size_of::<C>()
     }
 
-    fn compact(&mut self, kept: &[KeySlot]) {
-        self.cells = kept.iter().map(|&slot| mem::take(&mut self.cells[slot as usize])).collect();
+    fn compact(&mut self, kept: &[KeySlot], room: Room) {
+        keep_only(&mut self.cells, kept, room);
     }
 }
 

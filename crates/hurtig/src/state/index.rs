@@ -120,6 +120,15 @@ impl Index {
         self.len -= 1;
     }
 
+    /// Keeps the size that its entries needed.
+    pub(super) fn clear(&mut self) {
+        let size = buckets_for(self.len).next_power_of_two().max(MIN_BUCKETS);
+        self.buckets.clear();
+        self.buckets.resize(size, Bucket::VACANT);
+        self.buckets.shrink_to_fit();
+        (self.len, self.shift) = (0, 64 - size.ilog2());
+    }
+
     /// Fits the table to its entries, and renumbers their slots.
     #[cold]
     pub(super) fn rebuild(&mut self, renumber: impl Fn(KeySlot) -> KeySlot) {

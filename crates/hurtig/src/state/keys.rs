@@ -4,7 +4,10 @@ use std::{borrow::Borrow, num::NonZeroU32};
 
 use branches::prefetch_read_data;
 
-use super::index::{Index, Vacancy};
+use super::{
+    column::{Room, keep_only},
+    index::{Index, Vacancy},
+};
 use crate::basics::{
     codec::{Dictionary, FixedEncoder},
     data::Key,
@@ -169,9 +172,15 @@ impl<K: Key> AnyKeys for KeyTable<K> {
     }
 
     fn keep_only(&mut self, kept: &[KeySlot]) {
-        let mut old = std::mem::replace(self, Self::new());
-        for (key, hash) in kept.iter().filter_map(|&slot| old.keys[slot as usize].take()) {
-            self.slot_of(KeyHash(hash.get()), key);
+        keep_only(&mut self.keys, kept, Room::Keep);
+        self.free.clear();
+        self.index.clear();
+        for (slot, hash) in
+            (0..).zip(&self.keys).filter_map(|(slot, key)| Some((slot, key.as_ref()?.1)))
+        {
+            if let Err(vacancy) = self.index.find(KeyHash(hash.get()), |_| false) {
+                self.index.insert(vacancy, KeyHash(hash.get()), slot);
+            }
         }
     }
 }

@@ -27,6 +27,9 @@ const MAX_BUCKET_BYTES: usize = 3 << 10;
 /// of the budget.
 const BUDGET_PER_PAGE: usize = 1 << 10;
 
+/// A hash map has room for a few entries from its first on.
+const EMPTY_BUCKET_PARTS: usize = 12;
+
 /// The current key's [`MapState`](super::MapState). Its order is unspecified.
 ///
 /// With the disk backend a map can be larger than memory. An entry loads only a few others with
@@ -308,6 +311,7 @@ impl<K: Key, V: Data> Cell for MapCell<K, V> {
         if let Some((pager, _)) = writer.pages {
             self.split_all(writer, pager.budget)?;
         }
+        writer.encoder.add_parts(EMPTY_BUCKET_PARTS);
         writer.sequence(2);
         writer.each(self.pages.iter_mut(), |writer, page| page.write(writer))?;
         self.own.write(writer)

@@ -1,6 +1,10 @@
 //! The table of keyed state without the type of its keys, for all that is not done per record.
 
-use super::{KeySlot, KeyedStates, Reader, TimerService, Writer, column::Column, keys::AnyKeys};
+use super::{
+    KeySlot, KeyedStates, Reader, TimerService, Writer,
+    column::{Column, Room},
+    keys::AnyKeys,
+};
 use crate::basics::{error::Error, time::TimeDomain};
 
 pub(super) struct Rows<'a> {
@@ -87,7 +91,7 @@ impl Rows<'_> {
             *slot = kept.partition_point(|own| own < slot) as KeySlot;
         }
         self.keys.keep_only(&kept);
-        all_columns(self.states, self.timers).for_each(|column| column.compact(&kept));
+        all_columns(self.states, self.timers).for_each(|column| column.compact(&kept, Room::Keep));
         kept
     }
 }

@@ -105,6 +105,19 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
         }
     }
 
+    /// Gives an entry another key, which must have the same place in the order.
+    #[inline]
+    pub(crate) fn replace_key(&mut self, old: K, new: K) -> Option<&mut V> {
+        match self {
+            Self::Few(few) => {
+                let (key, value) = few.iter_mut().rfind(|(own, _)| *own == old)?;
+                *key = new;
+                Some(value)
+            }
+            Self::Many(many) => many.remove(&old).map(|value| many.entry(new).or_insert(value)),
+        }
+    }
+
     /// Visits the entries from `first` to `last`, which must not be before it.
     #[inline]
     pub(crate) fn visit<E>(
@@ -182,7 +195,12 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, 
 fn remove<T, const INLINE: usize>(entries: &mut SmallVec<[T; INLINE]>, index: usize) -> T {
     let tail = &mut entries[index..];
     (1..tail.len()).for_each(|next| tail.swap(next - 1, next));
-    entries.pop().expect("the index is of an entry")
+    let removed = entries.pop().expect("the index is of an entry");
+    // Or a key that once had more would miss the cache once more on every record.
+    if entries.is_empty() && entries.spilled() {
+        *entries = SmallVec::new();
+    }
+    removed
 }
 
 /// Where a key is or belongs. It is usually at the end.

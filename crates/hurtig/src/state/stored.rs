@@ -21,6 +21,9 @@ use crate::basics::{
     time::Timestamp,
 };
 
+/// An item of one of our collections has padding and spare capacity besides its values.
+const PARTS_PER_ITEM: usize = 6;
+
 /// The hash of a state's name, so that a row means the same in every version of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StateId(pub(super) u32);
@@ -91,6 +94,8 @@ impl Writer<'_> {
         mut write: impl FnMut(&mut Self, T) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.sequence(items.len());
+        // Our own collections mostly keep one item in line.
+        self.encoder.add_parts(PARTS_PER_ITEM * items.len().saturating_sub(1));
         items.try_for_each(|item| write(self, item))
     }
 

@@ -5,6 +5,7 @@ use std::{mem, sync::Arc};
 use super::{
     AllKeys, CurrentKey, KeySlot, KeyTable, KeyedStates, Ledger, StateHandles, Timer, TimerService,
     backing::{Backing, row_of},
+    column::Room,
     rows::{Rows, all_columns},
     timers::Alarm,
 };
@@ -94,7 +95,7 @@ impl<K: Key> Table<'_, K> {
             all_columns(states, timers).for_each(|column| column.prefetch(touched));
             all_columns(states, timers).for_each(|column| column.prefetch_contents(touched));
         }
-        self.with_backing(Backing::load)
+        self.with_backing(|backing, rows| backing.load(rows, hashes))
     }
 
     /// Makes the key of one of the loaded records current.
@@ -186,8 +187,8 @@ impl<K: Key> Table<'_, K> {
         backing.iter_mut().for_each(|backing| backing.keep_unstored(touched));
         touched.drain(..).for_each(|slot| table.release(slot));
         if let Some(kept) = table.compact() {
-            all_columns(states, timers).for_each(|column| column.compact(&kept));
-            backing.iter_mut().for_each(|backing| backing.compact(&kept));
+            all_columns(states, timers).for_each(|column| column.compact(&kept, Room::Free));
+            backing.iter_mut().for_each(|backing| backing.compact(&kept, Room::Free));
             *touched = Vec::new();
         }
     }

@@ -8,7 +8,11 @@ use std::{cmp::Reverse, collections::BinaryHeap, mem};
 
 use foldhash::HashMap;
 
-use super::{KeySlot, SmallMap, column::Column, timers::Tag};
+use super::{
+    KeySlot, SmallMap,
+    column::{Column, Room, keep_only},
+    timers::Tag,
+};
 use crate::basics::time::Timestamp;
 
 #[derive(Default)]
@@ -67,7 +71,7 @@ impl Queue {
         (0..).zip(&self.cells).filter_map(|(slot, cell)| Some((slot, cell.timers.first_key()?.0)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn unset(&mut self, slot: KeySlot, time: Timestamp, tag: Tag) {
         if let Some(cell) = self.cells.get_mut(slot as usize) {
             cell.timers.remove((time, tag));
@@ -213,10 +217,8 @@ impl Column for Queue {
         size_of::<Cell>() + 2 * size_of::<KeySlot>()
     }
 
-    fn compact(&mut self, kept: &[KeySlot]) {
-        let take =
-            |&slot: &KeySlot| self.cells.get_mut(slot as usize).map(mem::take).unwrap_or_default();
-        self.cells = kept.iter().map(take).collect();
+    fn compact(&mut self, kept: &[KeySlot], room: Room) {
+        keep_only(&mut self.cells, kept, room);
         self.requeue();
     }
 }

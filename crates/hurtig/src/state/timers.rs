@@ -135,7 +135,7 @@ impl TimerService {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unset(&mut self, domain: TimeDomain, time: Timestamp, tag: Tag) {
         self.queues[domain as usize].unset(self.current, time, tag);
     }

@@ -9,6 +9,12 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    /// No less than what `write` adds.
+    #[inline]
+    pub(super) fn max_bytes(self) -> usize {
+        24 + self.key.len() + self.value.map_or(0, <[u8]>::len)
+    }
+
     #[inline]
     pub(super) fn write(self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.hash.to_le_bytes());

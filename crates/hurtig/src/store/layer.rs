@@ -105,7 +105,6 @@ impl Layer {
     }
 
     pub(super) fn memory(&self) -> usize {
-        let written = self.shared.segment.get();
-        written.map_or(self.shared.unwritten_bytes as usize, |segment| segment.lookup.memory())
+        self.shared.segment.get().map_or(0, |segment| segment.lookup.memory())
     }
 }

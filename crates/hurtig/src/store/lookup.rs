@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use branches::prefetch_read_data;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The index may have this size under any limit.
@@ -15,6 +16,9 @@ const FILTER_BITS_PER_KEY: usize = 10;
 /// A filter with fewer would let most keys past.
 const MIN_FILTER_BITS_PER_KEY: usize = 4;
 
+/// Keys enter the filter in groups, so that their cache misses overlap.
+const FILTERED_AT_ONCE: usize = 64;
+
 pub(super) struct Lookup {
     /// The first hash and the offset of some blocks. No hash is on both sides of such an offset.
     hashes: Vec<u32>,
@@ -25,10 +29,14 @@ pub(super) struct Lookup {
     blocks: usize,
     /// A Bloom filter that sets all the bits of a key in one word. It is empty if there is none.
     filter: Vec<u64>,
+    unfiltered: Vec<(usize, u64)>,
 }
 
+/// The bits that a key has in its word of any filter.
+#[inline]
 pub(super) fn fingerprint(key: &[u8]) -> u64 {
-    xxh3_64(key)
+    let hash = xxh3_64(key);
+    (0..4).fold(0, |bits, bit| bits | 1 << (hash >> (6 * bit) & 63))
 }
 
 impl Lookup {
@@ -42,6 +50,7 @@ impl Lookup {
             max_marks: max_bytes.unwrap_or(usize::MAX).max(MIN_INDEX_BYTES) / 12,
             stride: 1,
             blocks: 0,
+            unfiltered: Vec::new(),
             filter: vec![0; if is_useful { bits.div_ceil(64) } else { 0 }],
         }
     }
@@ -61,32 +70,65 @@ impl Lookup {
     }
 
     #[inline]
-    pub(super) fn add_key(&mut self, key: &[u8]) {
+    pub(super) fn add_key(&mut self, hash: u32, key: &[u8]) {
         if !self.filter.is_empty() {
-            let (word, bits) = self.place(fingerprint(key));
-            self.filter[word] |= bits;
+            self.unfiltered.push((self.word_of(hash), fingerprint(key)));
+            if self.unfiltered.len() == FILTERED_AT_ONCE {
+                self.flush();
+            }
         }
     }
 
-    #[inline]
-    pub(super) fn may_have(&self, fingerprint: u64) -> bool {
-        let (word, bits) = self.place(fingerprint);
-        self.filter.get(word).is_none_or(|word| word & bits == bits)
+    pub(super) fn flush(&mut self) {
+        self.unfiltered.drain(..).for_each(|(word, bits)| self.filter[word] |= bits);
     }
 
     #[inline]
-    fn place(&self, fingerprint: u64) -> (usize, u64) {
-        let word = (u128::from(fingerprint) * self.filter.len() as u128) >> 64;
-        (word as usize, (0..4).fold(0, |bits, bit| bits | 1 << (fingerprint >> (6 * bit) & 63)))
+    pub(super) fn prefetch(&self, hash: u32) {
+        prefetch_read_data::<_, 0>(self.filter.as_ptr().wrapping_add(self.word_of(hash)));
+    }
+
+    #[inline]
+    pub(super) fn may_have(&self, hash: u32, fingerprint: u64) -> bool {
+        self.filter.get(self.word_of(hash)).is_none_or(|word| word & fingerprint == fingerprint)
+    }
+
+    #[inline]
+    fn word_of(&self, hash: u32) -> usize {
+        let mixed = u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        ((u128::from(mixed) * self.filter.len() as u128) >> 64) as usize
+    }
+
+    /// How many marks are at or before a hash. Hashes are spread evenly, so a guess that is
+    /// corrected once or twice misses the cache less often than a search of all.
+    #[inline]
+    fn marks_up_to(&self, hash: u32) -> usize {
+        let [first, .., last] = self.hashes[..] else {
+            return self.hashes.partition_point(|&own| own <= hash);
+        };
+        let (end, density) =
+            (self.hashes.len(), self.hashes.len() as f64 / f64::from(last - first));
+        let correct = |guess: usize, _| {
+            let error = f64::from(hash) - f64::from(self.hashes[guess]);
+            ((guess as f64 + error * density) as usize).min(end - 1)
+        };
+        let guess = (0..3).fold(0, correct);
+        let near = guess.saturating_sub(8)..end.min(guess + 8);
+        let is_near = self.hashes[near.start] <= hash && hash < self.hashes[near.end - 1];
+        let within = if is_near { near } else { 0..end };
+        within.start + self.hashes[within].partition_point(|&own| own <= hash)
     }
 
     /// The blocks that hold all entries with hashes from `first` to `last`.
     #[inline]
     pub(super) fn span(&self, first: u32, last: u32, file_bytes: u64) -> Range<u64> {
-        let after = |hash| self.hashes.partition_point(|&own| own <= hash);
         let offset = |mark: usize| self.offsets.get(mark).copied().unwrap_or(file_bytes);
-        let start = after(first);
-        offset(start.saturating_sub(1))..offset(if first == last { start } else { after(last) })
+        let start = self.marks_up_to(first);
+        offset(start.saturating_sub(1))..offset(if first == last {
+            start
+        } else {
+            self.marks_up_to(last)
+        })
     }
 
     pub(super) fn memory(&self) -> usize {

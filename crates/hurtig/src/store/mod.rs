@@ -110,6 +110,13 @@ impl Store {
         self.layers.iter().try_for_each(|layer| layer.segment().map(drop))
     }
 
+    /// Starts to load what a `get` looks at first.
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: u32) {
+        let segments = self.layers.iter().filter_map(|layer| layer.written_with(hash));
+        segments.for_each(|segment| segment.lookup.prefetch(hash));
+    }
+
     pub(crate) fn get(&mut self, hash: u32, key: &[u8]) -> Result<Option<&[u8]>, Error> {
         let fingerprint = lookup::fingerprint(key);
         for segment in self.layers.iter().rev().filter_map(|layer| layer.written_with(hash)) {

@@ -73,6 +73,7 @@ impl Segment {
             }
         }
         segment.info = info;
+        segment.lookup.flush();
         link_or_copy(path, &segment.path).map_err(unwritable(&segment.path))?;
         Ok(segment)
     }
@@ -84,7 +85,7 @@ impl Segment {
             self.lookup.add_block(entry.hash, offset);
         }
         *last = Some(entry.hash);
-        self.lookup.add_key(entry.key);
+        self.lookup.add_key(entry.hash, entry.key);
         self.info.entries += 1;
     }
 
@@ -95,7 +96,7 @@ impl Segment {
         key: &[u8],
         buffer: &mut Vec<u8>,
     ) -> Result<Option<Option<Range<usize>>>, Error> {
-        if !self.lookup.may_have(fingerprint) {
+        if !self.lookup.may_have(hash, fingerprint) {
             return Ok(None);
         }
         let span = self.lookup.span(hash, hash, self.info.bytes);
@@ -181,6 +182,7 @@ impl SegmentWriter {
         self.end_block()
             .and_then(|()| self.file.flush())
             .map_err(unwritable(&self.segment.path))?;
+        self.segment.lookup.flush();
         Ok(self.segment)
     }
 }

@@ -41,6 +41,11 @@ impl FixedEncoder {
         super::encode::head(&mut self.writer.out, tag::SEQUENCE, length as u64);
     }
 
+    /// Counts memory that is not in any value that it is given.
+    pub(crate) fn add_parts(&mut self, parts: usize) {
+        self.writer.parts += parts;
+    }
+
     /// How many strings, collections and elements of collections it has met since the last call.
     /// In memory, those take much more room than here.
     pub(crate) fn take_parts(&mut self) -> usize {

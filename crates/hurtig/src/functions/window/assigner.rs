@@ -177,6 +177,7 @@ impl<F> DynamicSessionWindows<F> {
     }
 }
 
+#[inline]
 fn session(time: Timestamp, gap: Duration) -> Result<Window> {
     Ok(Window {
         start: time,

@@ -141,35 +141,43 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
     }
 
     /// Merges the key's windows that touch `new`, and returns the window that covers them all.
+    #[inline]
     fn merge<K>(&self, new: Window, ctx: &mut KeyedContext<K>) -> Result<Window> {
         let panes = ctx.state.get(self.panes)?;
-        let bound = Window { start: new.end, end: Timestamp::MAX };
-        let (mut cover, mut contents, mut states) = (new, None, SmallVec::<[_; 2]>::new());
-        let mut has_merged = false;
-        while let Some(window) =
-            panes.last_key_up_to(bound).filter(|window| window.end >= new.start)
-        {
-            cover = Window { start: cover.start.min(window.start), end: cover.end.max(window.end) };
-            if cover == window {
-                return Ok(cover);
-            }
-            let mut pane = panes.remove(window).expect("it was just found");
+        let touching = |panes: &Panes<_, _>, start| {
+            let last = panes.last_key_up_to(Window { start, end: Timestamp::MAX });
+            last.filter(|window| window.end >= new.start)
+        };
+        let Some(mut window) = touching(panes, new.end) else { return Ok(new) };
+        let mut cover = Window { start: new.start.min(window.start), end: new.end.max(window.end) };
+        if cover == window {
+            return Ok(cover);
+        }
+
+        // The earliest takes in the others. Usually there are none, and it grows where it is.
+        let (mut contents, mut states) = (None, SmallVec::<[_; 2]>::new());
+        let mut retire = |window, pane: &mut Pane<F::Acc, Tr::State>, later: Option<F::Acc>| {
             self.trigger.clear(
                 pane.trigger.as_ref(),
                 &mut self.expiry.context(window, &ctx.time, &mut ctx.timers),
             );
             self.expiry.cancel(window, &mut ctx.timers);
-            pane.trigger.into_iter().for_each(|state| states.push(state));
-            contents.map_or(Ok(()), |later| self.fold.absorb(&mut pane.contents, later))?;
-            (contents, has_merged) = (pane.contents, true);
+            pane.trigger.take().into_iter().for_each(|state| states.push(state));
+            later.map_or(Ok(()), |later| self.fold.absorb(&mut pane.contents, later))
+        };
+        while window.start > new.start
+            && let Some(earlier) = touching(panes, window.start - 1)
+        {
+            let mut pane = panes.remove(window).expect("it was just found");
+            retire(window, &mut pane, contents)?;
+            (window, contents, cover.start) =
+                (earlier, pane.contents, cover.start.min(earlier.start));
         }
-        if !has_merged {
-            return Ok(new);
-        }
+        let pane = panes.replace_key(window, cover).expect("it was just found");
+        retire(window, pane, contents)?;
         self.expiry.schedule(cover, &mut ctx.timers);
         let context = &mut self.expiry.context(cover, &ctx.time, &mut ctx.timers);
-        let trigger = self.trigger.on_merge(&mut states.into_iter().rev(), context);
-        panes.get_or_insert_with(cover, || Pane { contents, trigger, ..Pane::default() });
+        pane.trigger = self.trigger.on_merge(&mut states.into_iter().rev(), context);
         Ok(cover)
     }
 
