@@ -37,7 +37,9 @@ impl IoArgs {
         sample: &str,
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Stream<T> {
-        let text = env.read_text(TextSource::address_or(self.input.as_ref(), sample));
+        // Not named after the path, so that the input can move between two runs of a job.
+        let text =
+            env.read_text(TextSource::address_or(self.input.as_ref(), sample).named("Input"));
         let Some(address) = &self.dead_letters else { return text.parse(parse) };
         let letters = env.side_output("dead-letters");
         let records = text.dead_letters_to(letters).parse(parse);

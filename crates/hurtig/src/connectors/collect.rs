@@ -2,10 +2,14 @@
 
 use std::{
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
-use crate::{Context, Data, Result, SinkFunction, Stream, StreamSink};
+use super::lock;
+use crate::{
+    CheckpointId, Context, Data, JobContext, Result, RuntimeContext, Sink, SinkFunction, Stream,
+    StreamSink,
+};
 
 /// The records that reached [`Stream::collect`].
 #[derive(Debug)]
@@ -28,13 +32,16 @@ impl<T> Collected<T> {
     }
 
     fn records(&self) -> MutexGuard<'_, Vec<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
 impl<T: Send + 'static> Stream<T> {
     /// Gathers the records in memory, for the program to take. Those of one source keep their
     /// order, unless they pass a shuffle.
+    ///
+    /// In a job with a state directory they arrive when their checkpoint is complete, so that a
+    /// restart repeats none.
     #[doc(alias = "executeAndCollect")]
     #[track_caller]
     pub fn collect(self) -> Collected<T>
@@ -43,9 +50,8 @@ impl<T: Send + 'static> Stream<T> {
     {
         let all = Arc::default();
         let collected = Collected(Arc::clone(&all));
-        let open =
-            move |_: &mut _| Ok(Collect { new: Vec::new(), all: Collected(Arc::clone(&all)) });
-        self.add_sink("Collect", open).set_parallelism(1);
+        let sink = CollectSink { all: Collected(all), staged: Mutex::default(), is_live: true };
+        self.sink_to("Collect", sink).set_parallelism(1);
         collected
     }
 
@@ -57,9 +63,49 @@ impl<T: Send + 'static> Stream<T> {
     }
 }
 
+struct CollectSink<T> {
+    all: Collected<T>,
+    /// These stay out of the checkpoint, or a job that restores it would collect them again.
+    staged: Mutex<Vec<(CheckpointId, Vec<T>)>>,
+    is_live: bool,
+}
+
+impl<T: Send + 'static> Sink<T> for CollectSink<T> {
+    type Writer = Collect<T>;
+    type Transaction = ();
+
+    fn prepare(&mut self, job: &JobContext<'_>) -> Result {
+        self.is_live = !job.is_checkpointed();
+        Ok(())
+    }
+
+    fn open(&self, _: &mut RuntimeContext) -> Result<Collect<T>> {
+        let live = self.is_live.then(|| Collected(Arc::clone(&self.all.0)));
+        Ok(Collect { new: Vec::new(), live })
+    }
+
+    fn pre_commit(&self, writer: &mut Collect<T>, checkpoint: CheckpointId) -> Result<Option<()>> {
+        lock(&self.staged).push((checkpoint, mem::take(&mut writer.new)));
+        Ok(None)
+    }
+
+    fn commit(&self, _: Vec<()>, checkpoint: CheckpointId) -> Result {
+        let mut staged = lock(&self.staged);
+        let complete = staged.extract_if(.., |(own, _)| *own <= checkpoint);
+        self.all.records().extend(complete.flat_map(|(_, records)| records));
+        Ok(())
+    }
+
+    fn abort(&self) -> Result {
+        lock(&self.staged).clear();
+        Ok(())
+    }
+}
+
 struct Collect<T> {
     new: Vec<T>,
-    all: Collected<T>,
+    /// Where the records go at once, if they wait for no checkpoint.
+    live: Option<Collected<T>>,
 }
 
 impl<T: 'static> SinkFunction<T> for Collect<T> {
@@ -69,7 +115,7 @@ impl<T: 'static> SinkFunction<T> for Collect<T> {
     }
 
     fn flush(&mut self, _: &mut Context) -> Result {
-        self.all.records().append(&mut self.new);
+        self.live.iter().for_each(|all| all.records().append(&mut self.new));
         Ok(())
     }
 }

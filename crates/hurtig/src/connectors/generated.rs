@@ -1,14 +1,15 @@
 //! Sources whose records come from the program itself.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     task::Poll,
 };
 
-use super::feed::Feed;
+use super::{feed::Feed, generator::Generator, lock};
 use crate::{
-    Boundedness, Collector, Data, Environment, Origin, ReadStatus, Result, RuntimeContext, Source,
-    SourceContext, SourceReader, Stream,
+    Boundedness, CheckpointId, Collector, Data, Environment, Error, ErrorKind, OperatorState,
+    OperatorStates, Origin, ReadStatus, Result, RuntimeContext, Source, SourceContext,
+    SourceReader, Stream,
 };
 
 /// How far an iterator's thread may run ahead of the job.
@@ -28,16 +29,14 @@ impl Environment {
     where
         T: Data + Clone + Sync,
     {
-        self.add_source(
-            "Collection",
-            Collection { elements: Arc::new(elements.into_iter().collect()), read: 0 },
-        )
+        self.add_source("Collection", Collection(Arc::new(elements.into_iter().collect())))
     }
 
     /// The items of an iterator, in their order. It runs on a thread of its own, so it may block,
     /// as the receiver of a channel does.
     ///
-    /// It counts as bounded if its `size_hint` has an upper bound.
+    /// It counts as bounded if its `size_hint` has an upper bound. It cannot be replayed: after a
+    /// restart it goes on where it was, without the items since the last checkpoint.
     #[track_caller]
     pub fn from_iter<I>(&self, items: I) -> Stream<I::Item>
     where
@@ -46,11 +45,15 @@ impl Environment {
         let items = items.into_iter();
         let boundedness =
             items.size_hint().1.map_or(Boundedness::Unbounded, |_| Boundedness::Bounded);
-        self.add_source("Iterator", Blocking { items: Mutex::new(Some(items)), boundedness })
+        let items = Some(Items { unstarted: Some(items), feed: None, read: 0 });
+        self.add_source("Iterator", Blocking { items: Arc::new(Mutex::new(items)), boundedness })
     }
 
     /// A parallel source: each instance reads the iterator that `make` returns for its index and
     /// the number of instances. The iterators run on the workers, so they should not block.
+    ///
+    /// A restored job makes the same iterators again, whatever its parallelism is now, and skips
+    /// the items that have been read. So `make` must give the same items every time.
     ///
     /// ```
     /// use hurtig::prelude::*;
@@ -86,26 +89,42 @@ impl Environment {
     }
 }
 
-#[derive(Clone)]
-struct Collection<T> {
+struct Collection<T>(Arc<Vec<T>>);
+
+struct CollectionReader<T> {
     elements: Arc<Vec<T>>,
     read: usize,
+    saved: OperatorState<usize>,
 }
 
 impl<T: Data + Clone + Sync> Source for Collection<T> {
     type Out = T;
-    type Reader = Self;
+    type Reader = CollectionReader<T>;
 
     fn boundedness(&self) -> Boundedness {
         Boundedness::Bounded
     }
 
-    fn open(&self, _: &mut RuntimeContext) -> Result<Self> {
-        Ok(self.clone())
+    fn is_replayable(&self) -> bool {
+        true
+    }
+
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Reader> {
+        let saved = rt.operator_list_state("position")?;
+        let read = rt.operator_state.get(saved).first().copied().unwrap_or(0);
+        if read > self.0.len() {
+            let message = format!(
+                "{read} elements had been read at the checkpoint, but there are only {}; give the \
+                 job the same elements, or start afresh",
+                self.0.len()
+            );
+            return Err(Error::new(ErrorKind::Invalid, message).into());
+        }
+        Ok(CollectionReader { elements: Arc::clone(&self.0), read, saved })
     }
 }
 
-impl<T: Data + Clone> SourceReader for Collection<T> {
+impl<T: Data + Clone> SourceReader for CollectionReader<T> {
     type Out = T;
 
     fn read(&mut self, ctx: &mut SourceContext<'_>, out: &mut Collector<T>) -> Result<ReadStatus> {
@@ -122,17 +141,28 @@ impl<T: Data + Clone> SourceReader for Collection<T> {
     fn has_backlog(&self) -> bool {
         true
     }
+
+    fn snapshot_state(&mut self, _: CheckpointId, state: &mut OperatorStates) -> Result {
+        *state.get(self.saved) = vec![self.read];
+        Ok(())
+    }
 }
 
-struct Blocking<I> {
-    items: Mutex<Option<I>>,
+struct Blocking<I: Iterator> {
+    /// Here between two readers, since an iterator cannot be made again after a restart.
+    items: Arc<Mutex<Option<Items<I>>>>,
     boundedness: Boundedness,
 }
 
-struct BlockingReader<I: Iterator> {
+struct Items<I: Iterator> {
     unstarted: Option<I>,
     feed: Option<Feed<I::Item>>,
     read: u64,
+}
+
+struct BlockingReader<I: Iterator> {
+    items: Option<Items<I>>,
+    home: Arc<Mutex<Option<Items<I>>>>,
 }
 
 impl<I: Iterator<Item: Data> + Send + 'static> Source for Blocking<I> {
@@ -144,8 +174,7 @@ impl<I: Iterator<Item: Data> + Send + 'static> Source for Blocking<I> {
     }
 
     fn open(&self, _: &mut RuntimeContext) -> Result<Self::Reader> {
-        let unstarted = self.items.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Ok(BlockingReader { unstarted, feed: None, read: 0 })
+        Ok(BlockingReader { items: lock(&self.items).take(), home: Arc::clone(&self.items) })
     }
 }
 
@@ -157,72 +186,32 @@ impl<I: Iterator<Item: Data> + Send + 'static> SourceReader for BlockingReader<I
         ctx: &mut SourceContext<'_>,
         out: &mut Collector<I::Item>,
     ) -> Result<ReadStatus> {
-        if let Some(items) = self.unstarted.take() {
-            self.feed = Some(Feed::start(items, FEED_CAPACITY, ctx.waker())?);
+        let lost = "the iterator was lost in an earlier failure";
+        let Items { unstarted, feed, read } = self.items.as_mut().ok_or(lost)?;
+        if let Some(items) = unstarted.take() {
+            *feed = Some(Feed::start(items, FEED_CAPACITY)?);
         }
-        let feed = self.feed.as_mut().ok_or("an iterator can be read only once")?;
+        let feed = feed.as_mut().filter(|feed| !feed.has_panicked()).ok_or(lost)?;
         out.set_origin(Some(Origin::new("iterator")));
         for _ in 0..ctx.limit() {
-            out.set_line(self.read + 1);
-            match feed.poll() {
-                Poll::Ready(Some(item)) => out.collect(item),
+            out.set_line(*read + 1);
+            match feed.poll(ctx.waker()) {
+                Poll::Ready(Some(item)) => {
+                    *read += 1;
+                    out.collect(item);
+                }
                 Poll::Ready(None) => return Ok(ReadStatus::Finished),
                 Poll::Pending => return Ok(ReadStatus::Pending),
             }
-            self.read += 1;
         }
         Ok(ReadStatus::More)
     }
 }
 
-struct Generator<F> {
-    make: F,
-    boundedness: Boundedness,
-}
-
-struct GeneratorReader<I> {
-    items: I,
-    read: u64,
-}
-
-impl<F, I> Source for Generator<F>
-where
-    F: Fn(usize, usize) -> I + Send + Sync + 'static,
-    I: IntoIterator<Item: Data, IntoIter: 'static>,
-{
-    type Out = I::Item;
-    type Reader = GeneratorReader<I::IntoIter>;
-
-    fn boundedness(&self) -> Boundedness {
-        self.boundedness
-    }
-
-    fn is_parallel(&self) -> bool {
-        true
-    }
-
-    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Reader> {
-        let items = (self.make)(rt.instance_index(), rt.parallelism()).into_iter();
-        Ok(GeneratorReader { items, read: 0 })
-    }
-}
-
-impl<I: Iterator<Item: Data> + 'static> SourceReader for GeneratorReader<I> {
-    type Out = I::Item;
-
-    fn read(
-        &mut self,
-        ctx: &mut SourceContext<'_>,
-        out: &mut Collector<I::Item>,
-    ) -> Result<ReadStatus> {
-        let mut count = 0;
-        out.collect_all(self.items.by_ref().take(ctx.limit()).inspect(|_| count += 1));
-        self.read += count as u64;
-        if let (left, Some(most)) = self.items.size_hint()
-            && left == most
-        {
-            ctx.report_progress(self.read, self.read.saturating_add(left as u64));
+impl<I: Iterator> Drop for BlockingReader<I> {
+    fn drop(&mut self) {
+        if let Some(items) = self.items.take() {
+            *lock(&self.home) = Some(items);
         }
-        Ok(if count < ctx.limit() { ReadStatus::Finished } else { ReadStatus::More })
     }
 }

@@ -20,15 +20,22 @@ mod collect;
 mod feed;
 mod files;
 mod generated;
+mod generator;
 mod line_writer;
 mod print;
 mod socket;
 mod text;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use collect::Collected;
 pub use files::{FileSink, TextFileSink};
-pub use line_writer::LineWriter;
 pub use print::PrintSink;
 pub use socket::SocketSink;
 pub(crate) use socket::tcp_address;
 pub use text::{Fields, MAX_LINE_BYTES, Text, TextSource, fields, for_each_line};
+
+/// A panic under the lock has failed the job already, and must not keep it from closing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

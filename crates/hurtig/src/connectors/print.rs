@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use super::{LineWriter, line_writer::Destination};
+use super::line_writer::{Destination, LineWriter};
 use crate::{Error, ErrorKind, Result, RuntimeContext, Sink, Stream, StreamSink};
 
 /// Prints each record on a line, after Flink's prefix.
@@ -15,15 +15,17 @@ use crate::{Error, ErrorKind, Result, RuntimeContext, Sink, Stream, StreamSink};
 /// | one instance | `record` | `label> record` |
 /// | instance 2 of several, counted from 1 | `2> record` | `label:2> record` |
 ///
-/// Lines of different instances never run into each other.
+/// Lines of different instances never run into each other. After a restart, the records since the
+/// last checkpoint are printed again.
 #[derive(Clone, Debug)]
 pub struct PrintSink {
     console: Console,
     label: String,
 }
 
+/// Where a [`PrintSink`] prints.
 #[derive(Clone, Copy, Debug)]
-enum Console {
+pub enum Console {
     Out,
     Err,
 }
@@ -69,9 +71,10 @@ impl<T: Display + Send + 'static> Stream<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for PrintSink {
-    type Writer = LineWriter;
+    type Writer = LineWriter<Console>;
+    type Transaction = ();
 
-    fn open(&self, rt: &mut RuntimeContext) -> Result<LineWriter> {
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
         let number = rt.instance_index() + 1;
         let prefix = match (self.label.as_str(), rt.parallelism()) {
             ("", 1) => String::new(),

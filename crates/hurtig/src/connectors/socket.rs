@@ -4,11 +4,14 @@ use std::{
     fmt::Display,
     io::{self, Write},
     net::{Shutdown, TcpStream, ToSocketAddrs},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::Duration,
 };
 
-use super::{LineWriter, line_writer::Destination};
+use super::{
+    line_writer::{Destination, LineWriter},
+    lock,
+};
 use crate::{
     Data, Error, ErrorKind, JobContext, Result, RuntimeContext, Sink, StopSignal, Stream,
     StreamSink,
@@ -50,6 +53,8 @@ pub(super) fn connect(address: &str) -> Result<TcpStream, Error> {
 }
 
 /// Sends each record as a line to a server. Every instance has a connection of its own.
+///
+/// After a restart it connects again, and sends the records since the last checkpoint again.
 #[derive(Debug)]
 pub struct SocketSink {
     address: String,
@@ -74,7 +79,8 @@ impl<T: Display + Data> Stream<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for SocketSink {
-    type Writer = LineWriter;
+    type Writer = LineWriter<Connection>;
+    type Transaction = ();
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let connections = (0..job.parallelism()).map(|_| connect(&self.address));
@@ -82,8 +88,8 @@ impl<T: Display> Sink<T> for SocketSink {
         Ok(())
     }
 
-    fn open(&self, rt: &mut RuntimeContext) -> Result<LineWriter> {
-        let prepared = self.connections.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
+        let prepared = lock(&self.connections).pop();
         let stream = prepared.map_or_else(|| connect(&self.address), Ok)?;
         stream.set_nodelay(true)?;
         stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
@@ -92,7 +98,9 @@ impl<T: Display> Sink<T> for SocketSink {
     }
 }
 
-struct Connection {
+/// Where an instance of a [`SocketSink`] writes.
+#[derive(Debug)]
+pub struct Connection {
     stream: TcpStream,
     address: String,
     stop: StopSignal,

@@ -1,5 +1,7 @@
 //! Sources and sinks of the user's own, and the built-in ones that need no file or socket.
 
+mod replay;
+
 use std::{
     sync::{
         Arc, Mutex,

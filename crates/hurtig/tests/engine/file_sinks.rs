@@ -1,5 +1,8 @@
 //! The file sink and `write_as_text`: whole output or none, and never mixed with another run's.
 
+mod buckets;
+mod recovery;
+
 use std::{
     fs,
     os::unix::fs::symlink,
@@ -13,6 +16,7 @@ use hurtig::{
     connectors::{FileSink, TextFileSink},
     prelude::*,
 };
+use serde_json::json;
 
 use crate::support::*;
 
@@ -320,10 +324,14 @@ fn an_endless_job_publishes_as_it_goes_and_that_outlasts_a_failure() {
 #[test]
 fn a_run_that_was_killed_while_publishing_is_completed_by_the_next() {
     let scratch = Scratch::new();
-    scratch.write("out/part-1-0-000000", "1\n");
-    scratch.write("out/part-2-0-000000", "2\n");
-    scratch.write("out/.inprogress/part-2-1-000000", "3\n");
-    scratch.write("out/.inprogress/.commit-2", "");
+    scratch.write("out/part-0000000001-0000000000-old", "1\n");
+    scratch.write("out/part-0000000001-0000000000-dead", "2\n");
+    scratch.write("out/.inprogress/part-0000000001-0000000001-dead", "3\n");
+    let part = |number| json!({"bucket": "", "name": {"checkpoint": 1, "number": number, "job": "dead"}, "bytes": 2});
+    let receipt = json!({
+        "job": "dead", "checkpoint": 1, "parts": [part(0), part(1)], "replaces": true, "is_resumable": false,
+    });
+    scratch.write("out/.inprogress/.committed", receipt.to_string());
     let error = Layout::Parts.write(&[4], &scratch.path("out"), false).unwrap_err();
     assert_says(error, "already has output");
     assert_only_output(&scratch, &[2, 3]);

@@ -1,5 +1,7 @@
 //! Reading text from files, folders and pipes.
 
+mod replay;
+
 use std::{
     fs::{self, File},
     io::Write,

@@ -2,11 +2,13 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
+mod examples;
 mod folders;
 mod functions;
 mod jobs;
 mod processes;
 mod sockets;
+mod stages;
 
 use std::{
     fmt::{Debug, Display},
@@ -19,7 +21,9 @@ use proptest::{
     test_runner::{Config, RngSeed, TestRunner},
 };
 
-pub(crate) use self::{folders::*, functions::*, jobs::*, processes::*, sockets::*};
+pub(crate) use self::{
+    examples::*, folders::*, functions::*, jobs::*, processes::*, sockets::*, stages::*,
+};
 
 /// Far longer than anything takes, even on a crowded machine.
 pub(crate) const HANG: Duration = Duration::from_secs(90);

@@ -65,6 +65,18 @@ impl Process {
         }
     }
 
+    /// Sends a signal, such as `TERM`.
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Kills it unless it has ended. If it had not, the ending has no code.
+    pub(crate) fn finish_now(mut self) -> Ending {
+        self.child.kill().unwrap();
+        self.finish()
+    }
+
     /// As `kill -9` does.
     pub(crate) fn kill(self) {}
 }
@@ -106,8 +118,13 @@ fn lines_of(pipe: Option<impl Read + Send + 'static>) -> Receiver<String> {
 
 /// The same command, with a disk that is full once a file has a few kilobytes.
 pub(crate) fn with_full_disk(command: &Command) -> Command {
+    with_limit("trap '' XFSZ; ulimit -f 8", command)
+}
+
+/// The same command, after a line of shell that sets a limit.
+pub(crate) fn with_limit(limit: &str, command: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", r#"trap '' XFSZ; ulimit -f 8; exec "$@""#, "sh"]);
+    shell.args(["-c", &format!(r#"{limit}; exec "$@""#), "sh"]);
     shell.arg(command.get_program()).args(command.get_args());
     for (name, value) in command.get_envs() {
         match value {

@@ -1,285 +1,197 @@
-//! The file sink: a folder of whole files.
+//! The output folder of the file sink, while a job has it.
+
+mod commit;
+mod receipt;
 
 use std::{
-    fmt::Display,
     fs::{self, File},
-    io::Write,
-    mem,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant, SystemTime},
+    sync::{Mutex, MutexGuard, OnceLock},
 };
+
+pub(super) use commit::{Part, Parts};
+use receipt::Receipt;
+use walkdir::WalkDir;
 
 use super::{
-    STAGING, check_replaceable, check_unlocked, draft_folder, entries, failed, file_name, lock,
-    refusal, remove, resolve, sync_folder,
+    STAGING, Timing, already_exists, check_unlocked,
+    disk::{self, failed, file_name},
+    draft_folder, has_later_output, holds_other_things, is_output, lock_folder,
+    part_name::{PartName, PartNames},
+    refusal,
 };
-use crate::{
-    Error, JobContext, Result, RuntimeContext, Sink,
-    connectors::{LineWriter, line_writer::Destination},
-    local_path,
-};
+use crate::{CheckpointId, Error, JobContext, connectors::lock};
 
-/// With the run after it, the name of a file in staging that says that all there is to be published.
-const COMMITTING: &str = ".commit-";
-
-/// Writes each record as a line, into files named `part-<run>-<instance>-<number>` in a folder.
-///
-/// The files whose names start with neither `.` nor `_` are the output, and each appears whole. A
-/// job with bounded input publishes them all at its successful end. An endless job publishes each
-/// file when it rolls, and the last ones at its end.
-///
-/// A folder that has output is refused, unless [`Self::overwrite`] or `fs.overwrite-files` is set.
-///
-/// ```
-/// use hurtig::{connectors::FileSink, prelude::*};
-///
-/// let folder = tempfile::tempdir()?;
-/// let env = Environment::new();
-/// env.from_elements([1, 2, 3]).sink_to("numbers", FileSink::new(&folder));
-/// env.execute("write")?;
-///
-/// let env = Environment::new();
-/// let lines = env.read_text_file(&folder).collect();
-/// env.execute("read")?;
-/// assert_eq!(lines.take_sorted(), ["1", "2", "3"]);
-/// # Ok::<(), hurtig::BoxError>(())
-/// ```
 #[derive(Debug)]
-pub struct FileSink {
-    path: PathBuf,
-    overwrite: bool,
-    rolling: Rolling,
-    folder: Option<Arc<Folder>>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Rolling {
-    bytes: u64,
-    interval: Duration,
-}
-
-impl FileSink {
-    /// A sink into this folder, which is created if need be.
-    pub fn new(folder: impl AsRef<Path>) -> Self {
-        let rolling = Rolling { bytes: 128 << 20, interval: Duration::from_secs(10) };
-        Self { path: folder.as_ref().to_owned(), overwrite: false, rolling, folder: None }
-    }
-
-    /// Replaces the output of an earlier run, once there is new output to publish.
-    #[must_use]
-    pub fn overwrite(self) -> Self {
-        Self { overwrite: true, ..self }
-    }
-
-    /// Starts a new file once one has this size. The default is 128 MiB.
-    #[doc(alias = "withMaxPartSize")]
-    #[must_use]
-    pub fn roll_at_size(mut self, bytes: u64) -> Self {
-        self.rolling.bytes = bytes;
-        self
-    }
-
-    /// In an endless job, starts a new file this long after a file's first record. The default is
-    /// ten seconds.
-    #[doc(alias = "withRolloverInterval")]
-    #[must_use]
-    pub fn roll_after(mut self, interval: Duration) -> Self {
-        self.rolling.interval = interval;
-        self
-    }
-
-    fn folder(&self) -> &Arc<Folder> {
-        self.folder.as_ref().expect("a sink is prepared first")
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Display> Sink<T> for FileSink {
-    type Writer = LineWriter;
-
-    fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        let overwrite = self.overwrite || job.config().overwrite_files();
-        self.folder =
-            Some(Arc::new(Folder::claim(local_path(&self.path)?, overwrite, job.is_bounded())?));
-        Ok(())
-    }
-
-    fn open(&self, rt: &mut RuntimeContext) -> Result<LineWriter> {
-        let (folder, instance) = (Arc::clone(self.folder()), rt.instance_index());
-        let parts = Parts { folder, rolling: self.rolling, instance, count: 0, current: None };
-        Ok(LineWriter::new(String::new(), parts))
-    }
-
-    fn commit(&self) -> Result {
-        let folder = self.folder();
-        let marker = folder.staging.join(format!("{COMMITTING}{}", folder.run));
-        File::create(&marker).map_err(failed("create", &marker))?;
-        sync_folder(&folder.staging)?;
-        folder.publish(&visible(&folder.staging)?)?;
-        folder.release();
-        Ok(())
-    }
-
-    fn abort(&self) {
-        let folder = self.folder();
-        folder.release();
-        if folder.is_new {
-            // This fails, as it should, if an endless job has published something.
-            fs::remove_dir(&folder.path).ok();
-        }
-    }
-}
-
-/// The output folder, while a job has it.
-#[derive(Debug)]
-struct Folder {
+pub(super) struct Folder {
     path: PathBuf,
     staging: PathBuf,
     lock: File,
     is_new: bool,
-    is_bounded: bool,
-    /// Part of every file's name, so that no new file takes the place of an old one.
-    run: u128,
-    /// The earlier run's files, until there are new ones.
+    has_buckets: bool,
+    pub(super) timing: Timing,
+    pub(super) names: PartNames,
+    /// Set once the way to staging has been synced.
+    is_anchored: OnceLock<()>,
+    has_finished: OnceLock<()>,
+    /// Another job's files, until there are new ones. Whoever publishes holds this.
     old: Mutex<Vec<PathBuf>>,
 }
 
 impl Folder {
-    fn claim(path: PathBuf, overwrite: bool, is_bounded: bool) -> Result<Self, Error> {
+    pub(super) fn claim(
+        path: PathBuf,
+        overwrite: bool,
+        has_buckets: bool,
+        job: &JobContext<'_>,
+    ) -> Result<Self, Error> {
         let is_new = !path.exists();
         if !is_new && !path.is_dir() {
             return Err(refusal(&path, "it exists, and is not a folder"));
         }
-        check_unlocked(&draft_folder(&resolve(&path)?), &path)?;
+        check_unlocked(&draft_folder(&disk::resolve(&path)?), &path)?;
         fs::create_dir_all(&path).map_err(failed("create", &path))?;
-        let lock = lock(&path, &path)?;
-        let staging = path.join(STAGING);
-        clear_dead_run(&path, &staging)?;
-        let old = visible(&path)?;
-        check_replaceable(&path, &old, overwrite)?;
-        fs::create_dir(&staging).map_err(failed("create", &staging))?;
-
-        let mut run = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        while old.iter().any(|file| file_name(file).starts_with(&format!("part-{run}-"))) {
-            run += 1;
-        }
-        Ok(Self { path, staging, lock, is_new, is_bounded, run, old: Mutex::new(old) })
+        let path = disk::resolve(&path)?;
+        let folder = Self {
+            staging: path.join(STAGING),
+            lock: lock_folder(&path, &path)?,
+            path,
+            is_new,
+            has_buckets,
+            timing: Timing::of(job),
+            names: PartNames::new(job),
+            is_anchored: OnceLock::new(),
+            has_finished: OnceLock::new(),
+            old: Mutex::default(),
+        };
+        folder.take_over(overwrite, job.restored()).inspect_err(|_| {
+            // This fails, as it should, if anything is staged.
+            fs::remove_dir(&folder.staging).ok();
+            folder.unlock();
+        })?;
+        Ok(folder)
     }
 
-    /// Moves synced files out of staging: all of them, or none. The old output goes only after that.
-    fn publish(&self, staged: &[PathBuf]) -> Result<(), Error> {
-        let published = |file: &PathBuf| self.path.join(&*file_name(file));
-        let moved = staged
-            .iter()
-            .try_for_each(|file| fs::rename(file, published(file)).map_err(failed("publish", file)))
-            .and_then(|()| sync_folder(&self.path));
-        if moved.is_err() {
-            staged.iter().for_each(|file| drop(remove(&published(file))));
-            return moved;
+    /// Deals with what earlier runs have left. A job that is refused removes nothing that another
+    /// may need.
+    fn take_over(&self, overwrite: bool, restored: Option<CheckpointId>) -> Result<(), Error> {
+        let job = &self.names.job;
+        if let Some(restored) = restored {
+            self.check_nothing_after(restored)?;
         }
-        let old = mem::take(&mut *self.old.lock().unwrap_or_else(PoisonError::into_inner));
-        old.iter().try_for_each(|file| remove(file))?;
-        if old.is_empty() { Ok(()) } else { sync_folder(&self.path) }
+        self.complete_dead_commit()?;
+        let mut old = Vec::new();
+        for entry in self.visible() {
+            let entry = entry?;
+            if !self.is_output(&entry) {
+                // Whatever has been put there since must not keep a job from resuming.
+                if restored.is_none() {
+                    return Err(holds_other_things(&self.path, &entry));
+                }
+            } else if restored.is_none() || !is_part_of(job, &entry) {
+                old.push(entry);
+            }
+        }
+        if !old.is_empty() && !overwrite {
+            return Err(already_exists(&self.path));
+        }
+        *self.old() = old;
+        fs::create_dir_all(&self.staging).map_err(failed("create", &self.staging))
     }
 
-    fn release(&self) {
-        if let Err(error) = remove(&self.staging) {
+    fn check_nothing_after(&self, restored: CheckpointId) -> Result<(), Error> {
+        let is_later = |job: &str, checkpoint| job == self.names.job && checkpoint > restored.0;
+        let receipt = Receipt::latest(&self.path)?;
+        let mut found = receipt.is_some_and(|receipt| is_later(&receipt.job, receipt.checkpoint.0));
+        for entry in self.visible() {
+            let name = PartName::parse(&file_name(&entry?));
+            found |= name.is_some_and(|name| is_later(&name.job, name.checkpoint));
+        }
+        if found { Err(has_later_output(&self.path)) } else { Ok(()) }
+    }
+
+    /// Completes the commit that a run was making when it was killed.
+    fn complete_dead_commit(&self) -> Result<(), Error> {
+        let Some(receipt) = Receipt::read(&Receipt::staged(&self.path))? else { return Ok(()) };
+        self.publish(&receipt.parts)?;
+        if receipt.replaces {
+            let mut old = self.visible().collect::<Result<Vec<_>, _>>()?;
+            old.retain(|file| self.is_output(file) && !is_part_of(&receipt.job, file));
+            self.remove_output(&mut old)?;
+        }
+        let is_wanted = receipt.is_resumable || receipt.job == self.names.job;
+        if is_wanted { Receipt::leave(&self.path) } else { disk::remove(&self.staging) }
+    }
+
+    /// All that is not hidden. Subfolders are entered only by a sink that makes them.
+    fn visible(&self) -> impl Iterator<Item = Result<PathBuf, Error>> {
+        let depth = if self.has_buckets { usize::MAX } else { 1 };
+        let walk = WalkDir::new(&self.path).min_depth(1).max_depth(depth).into_iter();
+        walk.filter_entry(|entry| !file_name(entry.path()).starts_with(['.', '_'])).filter_map(
+            |entry| match entry {
+                Ok(entry) if self.has_buckets && entry.file_type().is_dir() => None,
+                Ok(entry) => Some(Ok(entry.into_path())),
+                Err(error) => Some(Err(failed("list", &self.path)(error.into()))),
+            },
+        )
+    }
+
+    fn is_output(&self, entry: &Path) -> bool {
+        let is_in_bucket = entry.parent() != Some(&self.path);
+        is_output(entry) && (!is_in_bucket || PartName::parse(&file_name(entry)).is_some())
+    }
+
+    fn old(&self) -> MutexGuard<'_, Vec<PathBuf>> {
+        lock(&self.old)
+    }
+
+    pub(super) fn clear_staging(&self) -> Result<(), Error> {
+        self.staged_files()?.iter().try_for_each(|file| disk::remove(file))
+    }
+
+    fn staged_files(&self) -> Result<Vec<PathBuf>, Error> {
+        let (mut files, receipt) = (disk::entries(&self.staging)?, Receipt::staged(&self.path));
+        files.retain(|file| *file != receipt);
+        Ok(files)
+    }
+
+    pub(super) fn finish(&self) -> Result<(), Error> {
+        // No output is output too, and replaces the old.
+        if !self.old().is_empty() {
+            self.commit_parts(Vec::new(), self.names.last_commit())?;
+        }
+        Receipt::remove(&self.path)?;
+        self.has_finished.set(()).ok();
+        Ok(())
+    }
+
+    pub(super) fn release(&self) {
+        if let Err(error) = self.remove_empty_staging() {
             tracing::warn!("{error}");
         }
+        if self.is_new && self.has_finished.get().is_none() {
+            // This fails, as it should, if anything has been published or is still staged.
+            fs::remove_dir(&self.path).ok();
+        }
+        self.unlock();
+    }
+
+    fn remove_empty_staging(&self) -> Result<(), Error> {
+        // A commit that is incomplete must be found again, even if only its removals are left.
+        let is_replacing = !self.old().is_empty() && disk::exists(&Receipt::staged(&self.path))?;
+        if self.staged_files()?.is_empty() && !is_replacing {
+            Receipt::leave(&self.path)?;
+            fs::remove_dir(&self.staging).map_err(failed("remove", &self.staging))?;
+        }
+        Ok(())
+    }
+
+    fn unlock(&self) {
         // A thread that was left behind may keep the handle open.
         self.lock.unlock().ok();
     }
 }
 
-fn visible(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let mut files = entries(folder)?;
-    files.retain(|file| !file_name(file).starts_with(['.', '_']));
-    Ok(files)
-}
-
-/// Removes what a killed run left. If it had begun to commit, its output is published first.
-fn clear_dead_run(path: &Path, staging: &Path) -> Result<(), Error> {
-    let staged = if staging.is_dir() { entries(staging)? } else { Vec::new() };
-    if let Some(run) =
-        staged.iter().find_map(|file| Some(file_name(file).strip_prefix(COMMITTING)?.to_owned()))
-    {
-        for file in visible(staging)? {
-            fs::rename(&file, path.join(&*file_name(&file))).map_err(failed("publish", &file))?;
-        }
-        let mut old = visible(path)?;
-        old.retain(|file| !file_name(file).starts_with(&format!("part-{run}-")));
-        check_replaceable(path, &old, true)?;
-        old.iter().try_for_each(|file| remove(file))?;
-        sync_folder(path)?;
-    }
-    remove(staging)
-}
-
-/// One instance's files.
-struct Parts {
-    folder: Arc<Folder>,
-    rolling: Rolling,
-    instance: usize,
-    count: u64,
-    current: Option<Part>,
-}
-
-struct Part {
-    path: PathBuf,
-    file: File,
-    bytes: u64,
-    roll_at: Option<Instant>,
-}
-
-impl Parts {
-    fn start(&mut self) -> Result<Part, Error> {
-        let Folder { staging, run, is_bounded, .. } = &*self.folder;
-        let path = staging.join(format!("part-{run}-{}-{:06}", self.instance, self.count));
-        self.count += 1;
-        let file = File::create_new(&path).map_err(failed("create", &path))?;
-        let roll_at = Instant::now().checked_add(self.rolling.interval).filter(|_| !is_bounded);
-        Ok(Part { path, file, bytes: 0, roll_at })
-    }
-
-    /// Ends the current file, if there is one, and returns its path.
-    fn close(&mut self) -> Result<Option<PathBuf>, Error> {
-        let Some(Part { path, file, .. }) = self.current.take() else { return Ok(None) };
-        file.sync_all().map_err(failed("write to", &self.folder.path))?;
-        Ok(Some(path))
-    }
-
-    fn roll(&mut self) -> Result {
-        let closed = self.close()?;
-        if !self.folder.is_bounded {
-            self.folder.publish(closed.as_slice())?;
-        }
-        Ok(())
-    }
-}
-
-impl Destination for Parts {
-    fn write(&mut self, lines: &[u8]) -> Result {
-        let part = self.current.take().map_or_else(|| self.start(), Ok)?;
-        let part = self.current.insert(part);
-        part.file.write_all(lines).map_err(failed("write to", &self.folder.path))?;
-        part.bytes += lines.len() as u64;
-        if part.bytes >= self.rolling.bytes { self.roll() } else { Ok(()) }
-    }
-
-    fn room(&self) -> u64 {
-        self.rolling.bytes.saturating_sub(self.current.as_ref().map_or(0, |part| part.bytes))
-    }
-
-    fn tick(&mut self) -> Result<Option<Instant>> {
-        match self.current.as_ref().and_then(|part| part.roll_at) {
-            Some(time) if time <= Instant::now() => self.roll().map(|()| None),
-            later => Ok(later),
-        }
-    }
-
-    fn finish(&mut self) -> Result {
-        self.close()?;
-        Ok(())
-    }
+fn is_part_of(job: &str, file: &Path) -> bool {
+    PartName::parse(&file_name(file)).is_some_and(|name| name.job == job)
 }

@@ -1,40 +1,58 @@
 //! The two sinks that write text files, and the rules that they share.
 //!
-//! Both write into a hidden folder and publish by renaming, so a reader never sees a partial file
-//! and a failed job leaves the old output as it was. Both hold a lock, so that two jobs cannot mix
-//! their output, and so that a hidden folder without a lock is known to be a dead job's.
+//! Both stage their output in a hidden folder and publish it when it is committed, so a failed job
+//! leaves the old output as it was. Both hold a lock, so that two jobs cannot mix their output, and
+//! so that a hidden folder without a lock is known to be a dead job's.
 
+mod buckets;
+mod disk;
+mod draft;
+mod file_sink;
 mod folder;
+mod part_name;
+mod part_writer;
 mod text_file;
 
 use std::{
-    fs::{self, File, TryLockError},
-    io,
+    fs::{File, TryLockError},
     path::{Path, PathBuf},
 };
 
-pub use folder::FileSink;
+use disk::{failed, file_name};
+pub use file_sink::FileSink;
 pub use text_file::TextFileSink;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, JobContext};
 
 /// The hidden folder of a [`FileSink`], inside its output.
 const STAGING: &str = ".inprogress";
+
+/// The hidden file in which a [`FileSink`] records its latest commit.
+const RECEIPT: &str = ".committed";
 
 /// The hidden folder of a [`TextFileSink`], beside its output.
 fn draft_folder(output: &Path) -> PathBuf {
     output.with_file_name(format!(".{}{STAGING}", file_name(output)))
 }
 
-/// The absolute path, after any links, and without a slash at its end.
-fn resolve(path: &Path) -> Result<PathBuf, Error> {
-    let path = path.components().as_path();
-    fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed("find", path))
+/// When output is published.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Timing {
+    AtCheckpoints,
+    /// At the end of the input, and at savepoints.
+    AtEnd,
+    /// By the writers, since the job may never commit.
+    AsWritten,
 }
 
-/// Says what could not be done to which path.
-fn failed<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
-    move |cause| Error::io(format!("cannot {verb} {}", path.display()), cause)
+impl Timing {
+    fn of(job: &JobContext<'_>) -> Self {
+        match (job.is_checkpointed(), job.is_bounded()) {
+            (true, _) => Self::AtCheckpoints,
+            (false, true) => Self::AtEnd,
+            (false, false) => Self::AsWritten,
+        }
+    }
 }
 
 fn refusal(path: &Path, problem: &str) -> Error {
@@ -45,8 +63,37 @@ fn already_exists(path: &Path) -> Error {
     refusal(path, "it already has output; choose another path, or set `fs.overwrite-files=true`")
 }
 
+fn has_later_output(path: &Path) -> Error {
+    refusal(
+        path,
+        "it holds output from after the checkpoint that is being restored, which would be written \
+         twice; restore the latest checkpoint, or choose another path",
+    )
+}
+
+fn holds_other_things(path: &Path, thing: &Path) -> Error {
+    let thing = thing.strip_prefix(path).unwrap_or(thing).display();
+    refusal(path, &format!("it holds `{thing}`, which is not output of a job; choose another path"))
+}
+
+/// For restored output that cannot be found, where that need not mean that anything is wrong.
+fn warn_of_missing(path: &Path) {
+    tracing::warn!(
+        "the last output of the restored checkpoint is not in {}; unless it was moved from there \
+         after it had been published, it is lost",
+        path.display()
+    );
+}
+
+/// Whether a file looks like a sink's output. Overwriting removes nothing else, so a slip in the
+/// path cannot wipe a folder of other things.
+fn is_output(path: &Path) -> bool {
+    let name = file_name(path);
+    path.is_file() && (name.starts_with("part-") || name.parse::<u16>().is_ok())
+}
+
 /// Locks a folder until the result is dropped or the process ends.
-fn lock(folder: &Path, output: &Path) -> Result<File, Error> {
+fn lock_folder(folder: &Path, output: &Path) -> Result<File, Error> {
     let handle = File::open(folder).map_err(failed("open", folder))?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
@@ -61,48 +108,7 @@ fn lock(folder: &Path, output: &Path) -> Result<File, Error> {
 fn check_unlocked(folder: &Path, output: &Path) -> Result<(), Error> {
     if folder.is_dir() {
         // A child process that is just starting may share the handle, so closing is not enough.
-        lock(folder, output)?.unlock().map_err(failed("unlock", folder))?;
+        lock_folder(folder, output)?.unlock().map_err(failed("unlock", folder))?;
     }
     Ok(())
-}
-
-fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    entries.map_err(failed("list", folder))
-}
-
-fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
-    path.file_name().unwrap_or_default().to_string_lossy()
-}
-
-/// Checks that `old`, the contents of the output folder, may be replaced. Overwriting removes only
-/// what looks like a sink's output, so a slip in the path cannot wipe a folder of other things.
-fn check_replaceable(output: &Path, old: &[PathBuf], overwrite: bool) -> Result<(), Error> {
-    let is_output = |path: &&PathBuf| {
-        let name = file_name(path);
-        path.is_file() && (name.starts_with("part-") || name.parse::<u16>().is_ok())
-    };
-    if let Some(other) = old.iter().find(|path| !is_output(path)) {
-        let problem = format!(
-            "it holds `{}`, which is not output of a job; choose another path",
-            file_name(other)
-        );
-        return Err(refusal(output, &problem));
-    }
-    if old.is_empty() || overwrite { Ok(()) } else { Err(already_exists(output)) }
-}
-
-/// Removes a file or a folder, if there is one.
-fn remove(path: &Path) -> Result<(), Error> {
-    let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    match removed {
-        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(failed("remove", path)(cause)),
-        _ => Ok(()),
-    }
-}
-
-/// Makes the renames in a folder survive a power cut.
-fn sync_folder(folder: &Path) -> Result<(), Error> {
-    File::open(folder).and_then(|handle| handle.sync_all()).map_err(failed("sync", folder))
 }

@@ -2,31 +2,31 @@
 
 use std::{
     fmt::Display,
-    fs::{self, File},
-    io::Write,
+    mem,
     path::{Path, PathBuf, is_separator},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use super::{
-    STAGING, already_exists, check_replaceable, check_unlocked, draft_folder, entries, failed,
-    lock, refusal, remove, resolve, sync_folder,
+    Timing,
+    draft::{Addition, Draft, Layout},
+    part_name::PartName,
 };
 use crate::{
-    Error, JobContext, Result, RuntimeContext, Sink, Stream, StreamSink,
-    connectors::{LineWriter, line_writer::Destination},
+    CheckpointId, JobContext, Result, RuntimeContext, Sink, Stream, StreamSink,
+    connectors::line_writer::{Destination, LineWriter},
     local_path,
 };
 
-/// Writes each record as a line. With one instance the path is a file. With more, with
-/// `fs.output.always-create-directory` or with a slash at its end, it is a folder of files `1`, `2`
-/// and so on.
+/// Writes each record as a line, exactly once. With one instance the path is a file. With more,
+/// with `fs.output.always-create-directory` or with a slash at its end, it is a folder of files
+/// `1`, `2` and so on. A restored job keeps the files that it had, whatever its parallelism.
 ///
-/// A job with bounded input publishes the path at its successful end. An endless job publishes it
-/// with the first record and then appends, so that it can be followed; for whole files only, use
-/// [`FileSink`](super::FileSink).
+/// A job with a state directory appends to the files at each checkpoint. Without one, a job with
+/// bounded input publishes the path at its successful end, and an endless job appends as records
+/// come. For whole files only, use [`FileSink`](super::FileSink).
 ///
-/// Existing output is refused, unless [`Self::overwrite`] or `fs.overwrite-files` is set.
+/// Another job's output is refused, unless [`Self::overwrite`] or `fs.overwrite-files` is set.
 #[derive(Debug)]
 pub struct TextFileSink {
     path: PathBuf,
@@ -63,157 +63,74 @@ impl<T: Display + Send + 'static> Stream<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Display> Sink<T> for TextFileSink {
-    type Writer = LineWriter;
+    type Writer = LineWriter<OwnLines>;
+    type Transaction = Addition;
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let path = local_path(&self.path)?;
         let overwrite = self.overwrite || job.config().overwrite_files();
-        let always_folder = job.config().always_create_directory()
+        let is_folder = job.parallelism() > 1
+            || job.config().always_create_directory()
             || path.to_string_lossy().ends_with(is_separator);
-        let mut draft = Draft::claim(&path, overwrite, job.is_bounded())?;
-        let ready = draft.tidy().and_then(|()| draft.check());
-        let ready = ready.and_then(|()| draft.create(job.parallelism(), always_folder));
-        ready.inspect_err(|_| draft.release())?;
-        self.draft = Some(Arc::new(draft));
+        let layout = Layout { is_folder, lengths: vec![0; job.parallelism()] };
+        self.draft = Some(Arc::new(Draft::claim(&path, overwrite, layout, job)?));
         Ok(())
     }
 
-    fn open(&self, rt: &mut RuntimeContext) -> Result<LineWriter> {
-        let file = OwnFile { draft: Arc::clone(self.draft()), index: rt.instance_index() };
-        Ok(LineWriter::new(String::new(), file))
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
+        let draft = Arc::clone(self.draft());
+        let name = draft.names.after(draft.names.last_commit());
+        let lines = OwnLines { draft, instance: rt.instance_index(), name, bytes: 0 };
+        Ok(LineWriter::new(String::new(), lines))
     }
 
-    fn commit(&self) -> Result {
-        self.draft().publish()?;
-        self.draft().release();
-        Ok(())
+    fn pre_commit(
+        &self,
+        writer: &mut Self::Writer,
+        checkpoint: CheckpointId,
+    ) -> Result<Option<Addition>> {
+        let OwnLines { draft, instance, name, bytes } = &mut writer.destination;
+        let name = mem::replace(name, draft.names.after(checkpoint));
+        Ok(Some(draft.make_room(*instance, name, mem::take(bytes))))
     }
 
-    fn abort(&self) {
+    fn sync(&self, additions: &[Addition]) -> Result {
+        Ok(self.draft().sync(additions)?)
+    }
+
+    fn commit(&self, additions: Vec<Addition>, checkpoint: CheckpointId) -> Result {
+        Ok(self.draft().commit(&additions, checkpoint)?)
+    }
+
+    fn abort(&self) -> Result {
+        Ok(self.draft().abort()?)
+    }
+
+    fn finish(&self) -> Result {
+        Ok(self.draft().finish()?)
+    }
+
+    fn close(&self) {
         self.draft().release();
     }
 }
 
-/// A hidden folder beside the output. It holds the `new` output, and briefly the `old`.
+/// What an instance of a [`TextFileSink`] has written since the last checkpoint.
 #[derive(Debug)]
-struct Draft {
-    path: PathBuf,
-    staging: PathBuf,
-    lock: File,
-    overwrite: bool,
-    is_bounded: bool,
-    files: Vec<File>,
-    published: Mutex<bool>,
-}
-
-impl Draft {
-    fn claim(path: &Path, overwrite: bool, is_bounded: bool) -> Result<Self, Error> {
-        // A link stays, and what it leads to is replaced.
-        let path = resolve(path)?;
-        if path.exists() && !path.is_file() && !path.is_dir() {
-            return Err(refusal(&path, "it is neither a file nor a folder"));
-        }
-        let staging = draft_folder(&path);
-        fs::create_dir_all(&staging).map_err(failed("create", &staging))?;
-        let lock = lock(&staging, &path)?;
-        Ok(Self {
-            path,
-            staging,
-            lock,
-            overwrite,
-            is_bounded,
-            files: Vec::new(),
-            published: Mutex::new(false),
-        })
-    }
-
-    /// Clears up after a job that was killed.
-    fn tidy(&self) -> Result<(), Error> {
-        self.restore_old()?;
-        entries(&self.staging)?.iter().try_for_each(|leftover| remove(leftover))
-    }
-
-    /// Checks that what is at the path may be replaced.
-    fn check(&self) -> Result<(), Error> {
-        if self.path.is_dir() {
-            check_unlocked(&self.path, &self.path)?;
-            let mut old = entries(&self.path)?;
-            old.retain(|entry| !entry.ends_with(STAGING));
-            check_replaceable(&self.path, &old, self.overwrite)
-        } else if self.path.exists() && !self.overwrite {
-            Err(already_exists(&self.path))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn create(&mut self, instances: usize, always_folder: bool) -> Result<(), Error> {
-        let new = self.staging.join("new");
-        let mut paths = vec![new.clone()];
-        if instances > 1 || always_folder {
-            fs::create_dir(&new).map_err(failed("create", &self.path))?;
-            paths = (1..=instances).map(|number| new.join(number.to_string())).collect();
-        }
-        let files = paths.iter().map(File::create_new).collect::<Result<_, _>>();
-        self.files = files.map_err(failed("create", &self.path))?;
-        Ok(())
-    }
-
-    /// Puts the new output in place, unless it is there already.
-    fn publish(&self) -> Result<(), Error> {
-        let mut published = self.published.lock().unwrap_or_else(PoisonError::into_inner);
-        if !*published {
-            // Something may have appeared there since the job started.
-            self.check()?;
-            let new = self.staging.join("new");
-            if new.is_dir() {
-                sync_folder(&new)?;
-            }
-            // Only a file can be renamed over a file.
-            if self.path.exists() && (self.path.is_dir() || new.is_dir()) {
-                fs::rename(&self.path, self.staging.join("old"))
-                    .map_err(failed("replace", &self.path))?;
-            }
-            fs::rename(new, &self.path).map_err(failed("publish", &self.path))?;
-            *published = true;
-            sync_folder(self.staging.parent().unwrap_or(&self.staging))?;
-        }
-        Ok(())
-    }
-
-    /// Undoes a replacement that got only half way, in this job or in one that was killed.
-    fn restore_old(&self) -> Result<(), Error> {
-        let old = self.staging.join("old");
-        if old.exists() && self.staging.join("new").exists() && !self.path.exists() {
-            fs::rename(old, &self.path).map_err(failed("restore", &self.path))?;
-        }
-        Ok(())
-    }
-
-    fn release(&self) {
-        if let Err(error) = self.restore_old().and_then(|()| remove(&self.staging)) {
-            tracing::warn!("{error}");
-        }
-        self.lock.unlock().ok();
-    }
-}
-
-struct OwnFile {
+pub struct OwnLines {
     draft: Arc<Draft>,
-    index: usize,
+    instance: usize,
+    name: PartName,
+    bytes: u64,
 }
 
-impl Destination for OwnFile {
+impl Destination for OwnLines {
     fn write(&mut self, lines: &[u8]) -> Result {
-        let Draft { files, path, is_bounded, .. } = &*self.draft;
-        (&files[self.index]).write_all(lines).map_err(failed("write to", path))?;
-        if !is_bounded {
-            self.draft.publish()?;
+        match self.draft.timing {
+            Timing::AsWritten => self.draft.append(self.instance, lines)?,
+            _ => self.draft.stage(&self.name, self.bytes, lines)?,
         }
+        self.bytes += lines.len() as u64;
         Ok(())
-    }
-
-    fn finish(&mut self) -> Result {
-        Ok(self.draft.files[self.index].sync_all().map_err(failed("write to", &self.draft.path))?)
     }
 }

@@ -63,7 +63,8 @@ impl Environment {
     #[track_caller]
     pub fn read_text(&self, source: TextSource) -> Text {
         let (name, max_line_bytes) = (source.name(), source.max_line_bytes);
-        let blocks = self.add_source(&name, source.into_source());
+        let identity = source.identity.clone().unwrap_or_else(|| name.clone());
+        let blocks = self.add_source(&identity, source.into_source());
         Text { blocks, name: format!("Read {name}"), max_line_bytes, letters: None }
     }
 
@@ -179,8 +180,8 @@ pub fn for_each_line(
     let name = path.display().to_string();
     let file =
         File::open(&path).map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
-    for chunk in Splitter::new(Box::new(file), &name, None, MAX_LINE_BYTES) {
-        for (line, bytes) in chunk?.numbered() {
+    for lines in Splitter::new(Box::new(file), &name, None, MAX_LINE_BYTES) {
+        for (line, bytes) in lines?.chunk.numbered() {
             let visited = lines::text(bytes, MAX_LINE_BYTES)
                 .map_err(Into::into)
                 .and_then(|text| if is_blank(text) { Ok(()) } else { visit(text) });

@@ -1,36 +1,48 @@
 //! Where text comes from, and the source that cuts it into blocks.
 
 mod cutter;
+mod input;
+mod positions;
+mod progress;
 mod socket_input;
 mod stdin_claim;
 
 use std::{
     any::Any,
-    io,
+    io::{self, Read},
     net::TcpStream,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use cutter::{Cutter, Input};
+use cutter::{Cutter, Parked};
+use input::{Content, Input};
+use positions::Positions;
+use progress::Inputs;
 use socket_input::SocketInput;
 use stdin_claim::StdinClaim;
-use walkdir::WalkDir;
 
 use super::{Block, MAX_LINE_BYTES};
 use crate::{
     Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
-    connectors::socket::{connect, tcp_address},
-    local_path,
+    connectors::{
+        lock,
+        socket::{connect, tcp_address},
+    },
 };
 
 /// Where lines of text come from, for [`Environment::read_text`](crate::Environment::read_text).
 ///
 /// Text is UTF-8, or UTF-16 with a byte-order mark. A line ends at LF, CRLF or CR, and the last
 /// needs no end.
+///
+/// A restored job reads on in files and strings from exactly where it was, also in files that have
+/// grown or are new in a folder. It refuses to if a file has been removed, has become shorter, or
+/// differs at the start or the end of what had been read.
 #[derive(Clone, Debug)]
 pub struct TextSource {
     address: Address,
+    pub(super) identity: Option<String>,
     pub(super) max_line_bytes: usize,
     delimiter: Option<String>,
     connections: Option<u32>,
@@ -41,7 +53,7 @@ enum Address {
     Paths(Vec<PathBuf>),
     Stdin,
     Socket(String),
-    String { name: String, text: Arc<str> },
+    String { name: String, text: Arc<[u8]> },
 }
 
 impl TextSource {
@@ -72,7 +84,7 @@ impl TextSource {
 
     /// Text that the program holds. Errors call it `name`.
     pub fn from_string(name: &str, text: &str) -> Self {
-        Self::at(Address::String { name: name.to_owned(), text: text.into() })
+        Self::at(Address::String { name: name.to_owned(), text: text.as_bytes().into() })
     }
 
     /// What a user typed: `-` for standard input, `tcp://host:port`, or a path.
@@ -91,7 +103,20 @@ impl TextSource {
     }
 
     fn at(address: Address) -> Self {
-        Self { address, max_line_bytes: MAX_LINE_BYTES, delimiter: None, connections: Some(1) }
+        Self {
+            address,
+            identity: None,
+            max_line_bytes: MAX_LINE_BYTES,
+            delimiter: None,
+            connections: Some(1),
+        }
+    }
+
+    /// Names the source, which is otherwise named after its address. A checkpoint knows a source by
+    /// its name, so only a named file or folder can be at another path when the job is restored.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { identity: Some(name.to_owned()), ..self }
     }
 
     /// Refuses lines longer than this, in place of [`MAX_LINE_BYTES`].
@@ -128,16 +153,24 @@ impl TextSource {
     }
 
     pub(super) fn into_source(self) -> impl Source<Out = Block> {
-        Blocks { text: self, files: Vec::new(), connection: Mutex::new(None), readers: 1 }
+        Blocks {
+            text: self,
+            inputs: Arc::default(),
+            connection: Mutex::new(None),
+            parked: Parked::default(),
+            readers: 1,
+            is_checkpointed: false,
+        }
     }
 }
 
 struct Blocks {
     text: TextSource,
-    /// Each with its size.
-    files: Vec<(PathBuf, u64)>,
+    inputs: Arc<[Input]>,
     connection: Mutex<Option<TcpStream>>,
+    parked: Parked,
     readers: usize,
+    is_checkpointed: bool,
 }
 
 impl Source for Blocks {
@@ -151,83 +184,52 @@ impl Source for Blocks {
         }
     }
 
+    fn is_replayable(&self) -> bool {
+        self.boundedness() == Boundedness::Bounded && self.inputs.iter().all(Input::is_replayable)
+    }
+
     fn has_splits(&self) -> bool {
         matches!(self.text.address, Address::Paths(_))
     }
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        self.readers = job.job_parallelism();
+        (self.readers, self.is_checkpointed) = (job.job_parallelism(), job.is_checkpointed());
         if self.text.delimiter.as_deref() == Some("") {
             return Err(Error::new(ErrorKind::Invalid, "the delimiter must not be empty").into());
         }
-        match &self.text.address {
-            Address::Paths(paths) => {
-                for path in paths {
-                    self.files.extend(list_files(&local_path(path)?)?);
-                }
+        let single = |content| vec![Input::single(self.text.name(), content)];
+        let inputs = match &self.text.address {
+            Address::Paths(paths) => input::list(paths)?,
+            Address::String { text, .. } => single(Content::Text(Arc::clone(text))),
+            Address::Stdin => single(Content::Stream),
+            Address::Socket(address) => {
+                self.connection = Mutex::new(Some(connect(address)?));
+                single(Content::Stream)
             }
-            Address::Socket(address) => self.connection = Mutex::new(Some(connect(address)?)),
-            Address::Stdin | Address::String { .. } => {}
-        }
+        };
+        self.inputs = inputs.into();
         Ok(())
     }
 
-    fn open(&self, _: &mut RuntimeContext) -> Result<Cutter> {
-        let name = self.text.name();
-        let mut guard: Option<Box<dyn Any>> = None;
-        let inputs = match &self.text.address {
-            Address::Paths(_) => {
-                self.files.iter().map(|(path, size)| Input::File(path.clone(), *size)).collect()
-            }
-            Address::Stdin => {
-                guard = Some(Box::new(StdinClaim::new()?));
-                vec![Input::Stream(name, Box::new(io::stdin()))]
-            }
-            Address::String { text, .. } => {
-                vec![Input::Stream(
-                    name,
-                    Box::new(io::Cursor::new(Arc::<[u8]>::from(Arc::clone(text)))),
-                )]
-            }
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Cutter> {
+        let mut inputs = Inputs::new(&self.inputs, &self.text, self.readers);
+        let positions = Positions::restore(&inputs, self.is_checkpointed, rt)?;
+        let mut parked = Arc::clone(&self.parked);
+        let (stream, guard): (Option<Box<dyn Read + Send>>, Box<dyn Any>) = match &self.text.address
+        {
+            Address::Paths(_) | Address::String { .. } => (None, Box::new(())),
+            Address::Stdin => (Some(Box::new(io::stdin())), Box::new(StdinClaim::new()?)),
             Address::Socket(address) => {
-                let prepared =
-                    self.connection.lock().unwrap_or_else(PoisonError::into_inner).take();
+                // Each reader hangs up, so it has nothing to leave to the next.
+                parked = Parked::default();
+                let prepared = lock(&self.connection).take();
                 let stream = prepared.map_or_else(|| connect(address), Ok)?;
                 let (input, hang_up) = SocketInput::new(address, stream, self.text.connections);
-                guard = Some(Box::new(hang_up));
-                vec![Input::Stream(name, Box::new(input))]
+                (Some(Box::new(input)), Box::new(hang_up))
             }
         };
+        inputs.stream = stream;
         let has_backlog = self.boundedness() == Boundedness::Bounded;
-        Ok(Cutter::new(inputs, self.text.clone(), self.readers, has_backlog, guard))
+        Ok(Cutter::new(inputs, positions, parked, self.has_splits(), has_backlog, guard))
     }
-}
-
-fn list_files(root: &Path) -> Result<Vec<(PathBuf, u64)>, Error> {
-    let unreadable = |error: walkdir::Error| {
-        let message = format!("cannot read {}", error.path().unwrap_or(root).display());
-        let cause = error.into_io_error().unwrap_or(io::Error::other("the link leads in a circle"));
-        Error::io(message, cause)
-    };
-    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    let is_hidden = |path: &Path| {
-        let name = path.file_name().unwrap_or_default();
-        path != root && matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
-    };
-    let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| !is_hidden(entry.path())) {
-        let entry = match entry {
-            // A link is followed before the filter sees its name.
-            Err(error) if error.path().is_some_and(is_hidden) => continue,
-            entry => entry.map_err(unreadable)?,
-        };
-        let metadata = entry.metadata().map_err(unreadable)?;
-        if !metadata.is_dir() {
-            files.push((entry.into_path(), metadata.len()));
-        }
-    }
-    if files.is_empty() {
-        tracing::warn!("there are no files to read in {}", root.display());
-    }
-    Ok(files)
 }

@@ -7,11 +7,35 @@ use std::{
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 
 use super::{block::Chunk, lines::line_break};
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 const READ_BYTES: usize = 64 << 10;
+
+/// Where a line of an input ends: before its line break, which may not have been written yet.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Position {
+    pub(super) offset: u64,
+    /// The line's number, or 0 where lines are not counted.
+    pub(super) line: u64,
+}
+
+/// The whole lines of one read.
+#[derive(Default)]
+pub(super) struct SplitLines {
+    pub(super) chunk: Chunk,
+    /// Where each ends in the input, before that is decoded.
+    offsets: Vec<u64>,
+}
+
+impl SplitLines {
+    /// The position after this many of the lines, which must be at least one.
+    pub(super) fn position(&self, lines: usize) -> Position {
+        Position { offset: self.offsets[lines - 1], line: self.chunk.skipped + lines as u64 }
+    }
+}
 
 /// Yields the whole lines of each read. A line past the limit is cut off and ends the input, so
 /// that whoever checks it refuses it with its number.
@@ -28,6 +52,10 @@ pub(super) struct Splitter {
     searched: usize,
     /// The last line ended in CR, so an LF may follow that belongs to it.
     after_return: bool,
+    /// The offset in the input of the start of `partial`.
+    offset: u64,
+    /// The input starts at a [`Position`], so its first line must be empty, and is none.
+    is_resuming: bool,
     lines: u64,
     ended: bool,
 }
@@ -56,9 +84,17 @@ impl Splitter {
             partial: Vec::new(),
             searched: 0,
             after_return: false,
+            offset: 0,
+            is_resuming: false,
             lines: 0,
             ended: false,
         }
+    }
+
+    /// Takes the bytes for those after `position`, in an input that begins with `start`.
+    pub(super) fn resume(self, start: &[u8], position: Position) -> Self {
+        let Position { offset, line: lines } = position;
+        Self { encoding: Decoding::of(start).0, offset, is_resuming: true, lines, ..self }
     }
 
     fn read(&mut self) -> io::Result<()> {
@@ -67,7 +103,8 @@ impl Splitter {
             count => count?,
         };
         self.ended = count == 0;
-        self.encoding.decode(&self.raw[..count], self.ended, &mut self.partial)
+        self.offset += self.encoding.decode(&self.raw[..count], self.ended, &mut self.partial)?;
+        Ok(())
     }
 
     /// The end of the line that starts at `start`, and the start of the next.
@@ -81,12 +118,14 @@ impl Splitter {
         Some(end - usize::from(after_return)..end + delimiter.len())
     }
 
-    fn take_lines(&mut self) -> Chunk {
-        let mut chunk = Chunk::after(self.lines);
+    fn take_lines(&mut self) -> Result<SplitLines, Error> {
+        let mut lines = SplitLines { chunk: Chunk::after(self.lines), offsets: Vec::new() };
         let mut start = usize::from(self.after_return && self.partial.starts_with(b"\n"));
+        self.pass(0..start);
         while let Some(gap) = self.gap_after(start) {
-            chunk.push(&self.partial[start..gap.start]);
+            self.take_line(start..gap.start, &mut lines)?;
             start = gap.end;
+            self.pass(gap);
         }
         if !self.partial.is_empty() {
             self.after_return = self.delimiter.is_none() && self.partial.ends_with(b"\r");
@@ -96,25 +135,50 @@ impl Splitter {
         self.searched = self.partial.len().saturating_sub(undecided);
         self.ended |= self.searched > self.max_line_bytes;
         if self.ended && !self.partial.is_empty() {
-            chunk.push(&std::mem::take(&mut self.partial));
+            self.take_line(0..self.partial.len(), &mut lines)?;
         }
-        self.lines += chunk.lines() as u64;
-        chunk
+        self.lines += lines.chunk.lines() as u64;
+        Ok(lines)
+    }
+
+    fn take_line(&mut self, line: Range<usize>, lines: &mut SplitLines) -> Result<(), Error> {
+        if std::mem::take(&mut self.is_resuming) {
+            return if line.is_empty() { Ok(()) } else { Err(self.continued()) };
+        }
+        lines.chunk.push(&self.partial[line.clone()]);
+        self.pass(line);
+        lines.offsets.push(self.offset);
+        Ok(())
+    }
+
+    /// Moves the offset past a part of `partial`.
+    fn pass(&mut self, part: Range<usize>) {
+        self.offset += self.encoding.undecoded_length(&self.partial[part]);
+    }
+
+    fn continued(&self) -> Error {
+        let message = format!(
+            "cannot read on in {}: the last line that was read, up to byte {}, has become longer \
+             since the checkpoint; end it there, or start afresh",
+            self.name, self.offset
+        );
+        Error::new(ErrorKind::Invalid, message)
     }
 }
 
 impl Iterator for Splitter {
-    type Item = Result<Chunk, Error>;
+    type Item = Result<SplitLines, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while !self.ended {
-            if let Err(cause) = self.read() {
-                self.ended = true;
-                return Some(Err(Error::io(format!("cannot read {}", self.name), cause)));
-            }
-            let chunk = self.take_lines();
-            if chunk.lines() > 0 {
-                return Some(Ok(chunk));
+            let read = self.read();
+            let read = read.map_err(|cause| Error::io(format!("cannot read {}", self.name), cause));
+            match read.and_then(|()| self.take_lines()) {
+                Ok(lines) if lines.chunk.lines() == 0 => {}
+                taken => {
+                    self.ended |= taken.is_err();
+                    return Some(taken);
+                }
             }
         }
         None
@@ -128,7 +192,27 @@ pub(super) fn has_wide_start(start: &[u8]) -> bool {
 }
 
 impl Decoding {
-    fn decode(&mut self, mut bytes: &[u8], last: bool, out: &mut Vec<u8>) -> io::Result<()> {
+    /// That of an input with this start, and the length of its byte-order mark.
+    fn of(start: &[u8]) -> (Self, usize) {
+        let (encoding, mark) = Encoding::for_bom(start).unwrap_or((UTF_8, 0));
+        let utf16 = || Self::Utf16(encoding.new_decoder_without_bom_handling());
+        (if encoding == UTF_8 { Self::Utf8 } else { utf16() }, mark)
+    }
+
+    fn undecoded_length(&self, decoded: &[u8]) -> u64 {
+        let utf16_bytes = |byte: &u8| match byte {
+            0x80..0xC0 => 0,
+            0xF0..0xF8 => 4,
+            _ => 2,
+        };
+        match self {
+            Self::Utf16(_) => decoded.iter().map(utf16_bytes).sum(),
+            _ => decoded.len() as u64,
+        }
+    }
+
+    /// Returns the length of the byte-order mark, in the call that finds it.
+    fn decode(&mut self, mut bytes: &[u8], last: bool, out: &mut Vec<u8>) -> io::Result<u64> {
         match self {
             Self::Utf8 => out.extend_from_slice(bytes),
             Self::Unknown(start) => {
@@ -141,10 +225,10 @@ impl Decoding {
                         ));
                     }
                     let start = std::mem::take(start);
-                    let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((UTF_8, 0));
-                    let utf16 = || Self::Utf16(encoding.new_decoder_without_bom_handling());
-                    *self = if encoding == UTF_8 { Self::Utf8 } else { utf16() };
+                    let (known, mark) = Self::of(&start);
+                    *self = known;
                     self.decode(&start[mark..], last, out)?;
+                    return Ok(mark as u64);
                 }
             }
             Self::Utf16(decoder) => loop {
@@ -162,6 +246,6 @@ impl Decoding {
                 }
             },
         }
-        Ok(())
+        Ok(0)
     }
 }

@@ -3,12 +3,12 @@
 use std::{
     io::{self, Read},
     net::{Shutdown, TcpStream},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
-use crate::connectors::socket::connect;
+use crate::connectors::{lock, socket::connect};
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
@@ -40,7 +40,7 @@ impl SocketInput {
     }
 
     fn stream(&self) -> Option<Arc<TcpStream>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.current).clone()
     }
 }
 
@@ -56,7 +56,7 @@ impl Read for SocketInput {
             thread::sleep(RECONNECT_DELAY);
             if self.stream().is_some() {
                 let next = connect(&self.address).map_err(io::Error::other)?;
-                let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut current = lock(&self.current);
                 *current = current.take().map(|_| Arc::new(next));
             }
         }
@@ -66,7 +66,7 @@ impl Read for SocketInput {
 
 impl Drop for HangUp {
     fn drop(&mut self) {
-        if let Some(stream) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(stream) = lock(&self.0).take() {
             stream.shutdown(Shutdown::Both).ok();
         }
     }

@@ -1,0 +1,356 @@
+//! The output of the text file sink, and the hidden folder beside it.
+//!
+//! Writers stage *pieces*. Each checkpoint records every file's length and where in them each piece
+//! belongs, and its commit copies the pieces there and removes them. Copying again writes the same
+//! bytes, so a crash is repaired by committing again, and nothing that has appeared is taken back.
+//!
+//! The first commit builds the output as `new` in the hidden folder and renames it into place. It
+//! moves a piece that starts a file, so a job without checkpoints copies nothing.
+
+mod layout;
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
+
+pub(super) use layout::Layout;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    RECEIPT, STAGING, Timing, already_exists, check_unlocked,
+    disk::{self, failed},
+    draft_folder, has_later_output, holds_other_things, is_output, lock_folder,
+    part_name::{PartName, PartNames},
+    refusal, warn_of_missing,
+};
+use crate::{CheckpointId, Error, JobContext, connectors::lock};
+
+#[derive(Debug)]
+pub(super) struct Draft {
+    path: PathBuf,
+    staging: PathBuf,
+    lock: File,
+    overwrite: bool,
+    pub(super) timing: Timing,
+    pub(super) names: PartNames,
+    /// With room for every piece that has been handed over.
+    layout: Mutex<Layout>,
+    /// Held through a commit, which must not keep the workers from `layout`.
+    stage: Mutex<Stage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    /// The restored checkpoint has yet to tell whether what is at the path is this job's.
+    Restoring,
+    Unpublished,
+    Published,
+}
+
+/// What an instance of a [`TextFileSink`](super::TextFileSink) adds to the output at a checkpoint.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Addition {
+    /// Not a `PathBuf`, which serde refuses unless it is valid text.
+    path: OsString,
+    layout: Layout,
+    piece: Option<Piece>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Piece {
+    name: PartName,
+    file: usize,
+    offset: u64,
+    bytes: u64,
+}
+
+impl Draft {
+    pub(super) fn claim(
+        path: &Path,
+        overwrite: bool,
+        layout: Layout,
+        job: &JobContext<'_>,
+    ) -> Result<Self, Error> {
+        // A link stays, and what it leads to is replaced.
+        let path = disk::resolve(path)?;
+        if path.exists() && !path.is_file() && !path.is_dir() {
+            return Err(refusal(&path, "it is neither a file nor a folder"));
+        }
+        let staging = draft_folder(&path);
+        fs::create_dir_all(&staging).map_err(failed("create", &staging))?;
+        let stage = if job.restored().is_some() { Stage::Restoring } else { Stage::Unpublished };
+        let draft = Self {
+            lock: lock_folder(&staging, &path)?,
+            path,
+            staging,
+            overwrite,
+            timing: Timing::of(job),
+            names: PartNames::new(job),
+            layout: Mutex::new(layout),
+            stage: Mutex::new(stage),
+        };
+        let ready = draft.restore_old().and_then(|()| match stage {
+            Stage::Restoring => check_unlocked(&draft.path, &draft.path),
+            _ => draft.check_replaceable(),
+        });
+        ready.inspect_err(|_| draft.release())?;
+        Ok(draft)
+    }
+
+    fn check_replaceable(&self) -> Result<(), Error> {
+        let mut has_output = disk::exists(&self.path)?;
+        if self.path.is_dir() {
+            check_unlocked(&self.path, &self.path)?;
+            let mut old = disk::entries(&self.path)?;
+            old.retain(|entry| !entry.ends_with(STAGING) && !entry.ends_with(RECEIPT));
+            if let Some(other) = old.iter().find(|entry| !is_output(entry)) {
+                return Err(holds_other_things(&self.path, other));
+            }
+            has_output = !old.is_empty();
+        }
+        if has_output && !self.overwrite { Err(already_exists(&self.path)) } else { Ok(()) }
+    }
+
+    fn new_output(&self) -> PathBuf {
+        self.staging.join("new")
+    }
+
+    fn old_output(&self) -> PathBuf {
+        self.staging.join("old")
+    }
+
+    fn staged(&self, piece: &PartName) -> PathBuf {
+        self.staging.join(piece.to_string())
+    }
+
+    pub(super) fn stage(&self, piece: &PartName, written: u64, lines: &[u8]) -> Result<(), Error> {
+        disk::append(&self.staged(piece), written, lines).map_err(failed("write to", &self.path))
+    }
+
+    /// Writes straight to the output, for a job that does not commit.
+    pub(super) fn append(&self, instance: usize, lines: &[u8]) -> Result<(), Error> {
+        let mut stage = lock(&self.stage);
+        let layout = lock(&self.layout).clone();
+        if *stage != Stage::Published {
+            self.publish(&layout, &[], &mut stage)?;
+        }
+        let path = layout.file(&self.path, layout.file_of(instance));
+        let written = File::options().append(true).open(path);
+        written.and_then(|mut file| file.write_all(lines)).map_err(failed("write to", &self.path))
+    }
+
+    /// Gives an instance's latest lines their place. Every instance reports all lengths at every
+    /// checkpoint, so that a restored job knows its output even if nothing was added.
+    pub(super) fn make_room(&self, instance: usize, name: PartName, bytes: u64) -> Addition {
+        let mut layout = lock(&self.layout);
+        let file = layout.file_of(instance);
+        let piece = Piece { name, file, offset: layout.lengths[file], bytes };
+        layout.lengths[file] += bytes;
+        let piece = (bytes > 0 && self.timing != Timing::AsWritten).then_some(piece);
+        Addition { path: self.path.clone().into(), layout: layout.clone(), piece }
+    }
+
+    pub(super) fn sync(&self, additions: &[Addition]) -> Result<(), Error> {
+        let (pieces, stage) = (pieces(additions), *lock(&self.stage));
+        if self.timing == Timing::AsWritten && stage == Stage::Published {
+            let layout = lock(&self.layout).clone();
+            return layout.files(&self.path).try_for_each(|file| disk::sync(&file));
+        }
+        if pieces.is_empty() {
+            return Ok(());
+        }
+        pieces.iter().try_for_each(|piece| disk::sync(&self.staged(&piece.name)))?;
+        disk::sync(&self.staging)?;
+        match stage {
+            // The hidden folder may be new in this run.
+            Stage::Published => disk::sync(self.parent()),
+            _ => disk::sync_parents(&self.staging),
+        }
+    }
+
+    fn parent(&self) -> &Path {
+        self.staging.parent().unwrap_or(&self.staging)
+    }
+
+    pub(super) fn commit(
+        &self,
+        additions: &[Addition],
+        checkpoint: CheckpointId,
+    ) -> Result<(), Error> {
+        let mut stage = lock(&self.stage);
+        self.names.note_commit(checkpoint);
+        let layouts = additions.iter().map(|addition| addition.layout.clone());
+        let Some(layout) = layouts.reduce(Layout::longest) else { return Ok(()) };
+        let pieces = pieces(additions);
+        if *stage == Stage::Restoring {
+            if !self.is_own(additions[0].path.as_ref(), &layout, &pieces)? {
+                return Ok(());
+            }
+            *stage = self.restored_stage(&layout, &pieces)?;
+            *lock(&self.layout) = layout.clone();
+        }
+        match *stage {
+            Stage::Published => self.insert(&self.path, &layout, &pieces),
+            _ if pieces.is_empty() => Ok(()),
+            _ => self.publish(&layout, &pieces, &mut stage),
+        }
+    }
+
+    /// Whether a restored job goes on with the output that it had at `origin`. If not, it starts
+    /// new output, and all that it had must have been published.
+    fn is_own(&self, origin: &Path, layout: &Layout, pieces: &[&Piece]) -> Result<bool, Error> {
+        let lengths = layout.lengths_at(&self.path)?;
+        if lengths.as_ref() == Some(&layout.lengths) || (origin == self.path && !layout.is_empty())
+        {
+            return Ok(true);
+        }
+        for piece in pieces {
+            if disk::exists(&self.staged(&piece.name))? {
+                return Ok(true);
+            }
+        }
+        if !layout.is_empty() && !layout.is_complete_at(origin)? {
+            if disk::exists(&draft_folder(origin))? || disk::exists(origin)? {
+                let problem = format!(
+                    "the checkpoint's output to {} is incomplete; resume with that path first",
+                    origin.display()
+                );
+                return Err(refusal(&self.path, &problem));
+            }
+            warn_of_missing(origin);
+        }
+        Ok(false)
+    }
+
+    /// How far the job had come with its own output.
+    fn restored_stage(&self, layout: &Layout, pieces: &[&Piece]) -> Result<Stage, Error> {
+        let is_first = pieces.iter().map(|piece| piece.bytes).sum::<u64>() == layout.total();
+        // The first commit creates `new` before it touches a piece.
+        let is_untouched = match pieces.first() {
+            Some(first) if is_first => disk::exists(&self.staged(&first.name))?,
+            _ => false,
+        };
+        if is_untouched || (is_first && disk::exists(&self.new_output())?) {
+            return self.check_replaceable().map(|()| Stage::Unpublished);
+        }
+        let lengths = layout.lengths_at(&self.path)?.ok_or_else(|| self.lost())?;
+        if lengths.iter().zip(&layout.lengths).any(|(actual, saved)| actual > saved) {
+            return Err(has_later_output(&self.path));
+        }
+        // The run that renamed it may have been killed before it could do this.
+        disk::sync(self.parent())?;
+        Ok(Stage::Published)
+    }
+
+    /// Builds the output from its first pieces, and puts it in place.
+    fn publish(&self, layout: &Layout, pieces: &[&Piece], stage: &mut Stage) -> Result<(), Error> {
+        // Something may have appeared there since the job started.
+        self.check_replaceable()?;
+        let new = self.new_output();
+        layout.create(&new).map_err(failed("create", &self.path))?;
+        let sync = || disk::sync(&new).and_then(|()| disk::sync(&self.staging));
+        sync()?;
+        for piece in pieces.iter().filter(|piece| piece.offset == 0) {
+            let moved = fs::rename(self.staged(&piece.name), layout.file(&new, piece.file));
+            disk::if_found(moved).map_err(failed("write to", &self.path))?;
+        }
+        self.insert(&new, layout, pieces)?;
+        sync()?;
+        // Only a file can be renamed over a file.
+        if disk::exists(&self.path)? && (self.path.is_dir() || layout.is_folder) {
+            disk::remove(&self.old_output())?;
+            fs::rename(&self.path, self.old_output()).map_err(failed("replace", &self.path))?;
+        }
+        fs::rename(new, &self.path).map_err(failed("publish", &self.path))?;
+        *stage = Stage::Published;
+        disk::sync(self.parent())?;
+        disk::remove(&self.old_output())
+    }
+
+    /// Copies the pieces that are still staged into the files at `output`, which are then complete.
+    fn insert(&self, output: &Path, layout: &Layout, pieces: &[&Piece]) -> Result<(), Error> {
+        for piece in pieces {
+            let (staged, file) = (self.staged(&piece.name), layout.file(output, piece.file));
+            let Some(bytes) = disk::size(&staged)? else { continue };
+            if bytes != piece.bytes || disk::size(&file)? < Some(piece.offset) {
+                return Err(self.lost());
+            }
+            copy(&staged, &file, piece.offset).map_err(failed("write to", &self.path))?;
+            disk::remove(&staged)?;
+        }
+        if layout.is_complete_at(output)? { Ok(()) } else { Err(self.lost()) }
+    }
+
+    fn lost(&self) -> Error {
+        let problem = format!(
+            "some of the checkpoint's output is neither there nor in {}; put it back, or start afresh",
+            self.staging.display()
+        );
+        refusal(&self.path, &problem)
+    }
+
+    pub(super) fn abort(&self) -> Result<(), Error> {
+        let mut stage = lock(&self.stage);
+        self.restore_old()?;
+        if *stage == Stage::Restoring {
+            self.check_replaceable()?;
+            *stage = Stage::Unpublished;
+        }
+        disk::entries(&self.staging)?.iter().try_for_each(|staged| disk::remove(staged))?;
+        let mut layout = lock(&self.layout);
+        layout.lengths = match *stage {
+            Stage::Published => layout.lengths_at(&self.path)?.ok_or_else(|| self.lost())?,
+            _ => vec![0; layout.lengths.len()],
+        };
+        Ok(())
+    }
+
+    /// Publishes empty files if there was no record.
+    pub(super) fn finish(&self) -> Result<(), Error> {
+        let mut stage = lock(&self.stage);
+        let layout = lock(&self.layout).clone();
+        match *stage {
+            // The commit that renamed it may have failed to do this.
+            Stage::Published => disk::sync(self.parent()),
+            _ => self.publish(&layout, &[], &mut stage),
+        }
+    }
+
+    /// Undoes a replacement that got only half way, in this job or in one that was killed.
+    fn restore_old(&self) -> Result<(), Error> {
+        let old = self.old_output();
+        if disk::exists(&old)? && disk::exists(&self.new_output())? && !disk::exists(&self.path)? {
+            fs::rename(old, &self.path).map_err(failed("restore", &self.path))?;
+            disk::sync(self.parent())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn release(&self) {
+        if let Err(error) = self.restore_old() {
+            tracing::warn!("{error}");
+        }
+        // This fails, as it should, if anything is staged.
+        fs::remove_dir(&self.staging).ok();
+        self.lock.unlock().ok();
+    }
+}
+
+/// In the order in which they are written.
+fn pieces(additions: &[Addition]) -> Vec<&Piece> {
+    let mut pieces: Vec<_> =
+        additions.iter().filter_map(|addition| addition.piece.as_ref()).collect();
+    pieces.sort_by_key(|piece| (piece.name.checkpoint, piece.offset));
+    pieces
+}
+
+fn copy(piece: &Path, file: &Path, offset: u64) -> io::Result<()> {
+    let mut file = File::options().write(true).open(file)?;
+    file.seek(SeekFrom::Start(offset))?;
+    io::copy(&mut File::open(piece)?, &mut file)?;
+    file.sync_all()
+}

@@ -1,0 +1,176 @@
+//! The file sink: a folder of whole files.
+
+use std::{
+    fmt::{self, Display, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    buckets::{Buckets, Rule},
+    folder::{Folder, Parts},
+    part_writer::{PartWriter, Rolling},
+};
+use crate::{CheckpointId, JobContext, Result, RuntimeContext, Sink, TimeDomain, local_path};
+
+/// Writes each record as a line, exactly once, into files named `part-<checkpoint>-<number>-<job>`.
+///
+/// The files whose names start with neither `.` nor `_` are the output. Each appears whole and
+/// never changes, and their names sort in the order of their commits. A job with a state directory
+/// publishes at each checkpoint. Without one, a job with bounded input publishes all at its
+/// successful end, and an endless job publishes each file when it rolls.
+///
+/// A folder that has another job's output is refused, unless [`Self::overwrite`] or
+/// `fs.overwrite-files` is set.
+///
+/// ```
+/// use hurtig::{connectors::FileSink, prelude::*};
+///
+/// let folder = tempfile::tempdir()?;
+/// let env = Environment::new();
+/// let sink = FileSink::new(&folder).bucket_by_key(|n: &u32| ["even", "odd"][*n as usize % 2]);
+/// env.from_elements([1, 2, 3]).sink_to("numbers", sink);
+/// env.execute("write")?;
+///
+/// let env = Environment::new();
+/// let lines = env.read_text_file(folder.path().join("odd")).collect();
+/// env.execute("read")?;
+/// assert_eq!(lines.take_sorted(), ["1", "3"]);
+/// # Ok::<(), hurtig::BoxError>(())
+/// ```
+pub struct FileSink<T> {
+    path: PathBuf,
+    overwrite: bool,
+    rolling: Rolling,
+    buckets: Arc<Buckets<T>>,
+    folder: Option<Arc<Folder>>,
+}
+
+impl<T> FileSink<T> {
+    /// A sink into this folder, which is created if need be.
+    pub fn new(folder: impl AsRef<Path>) -> Self {
+        Self {
+            path: folder.as_ref().to_owned(),
+            overwrite: false,
+            rolling: Rolling { bytes: 128 << 20, interval: Duration::from_secs(10) },
+            buckets: Arc::new(Buckets::none()),
+            folder: None,
+        }
+    }
+
+    /// Replaces the output of an earlier job, once there is new output to publish.
+    #[must_use]
+    pub fn overwrite(self) -> Self {
+        Self { overwrite: true, ..self }
+    }
+
+    /// Starts a new file once one has this size. The default is 128 MiB.
+    #[doc(alias = "withMaxPartSize")]
+    #[must_use]
+    pub fn roll_at_size(mut self, bytes: u64) -> Self {
+        self.rolling.bytes = bytes;
+        self
+    }
+
+    /// Starts a new file this long after a file's first record, unless the job publishes only at
+    /// its end. The default is ten seconds. Each checkpoint starts a new file too.
+    #[doc(alias = "withRolloverInterval")]
+    #[must_use]
+    pub fn roll_after(mut self, interval: Duration) -> Self {
+        self.rolling.interval = interval;
+        self
+    }
+
+    /// Puts each record into a subfolder that is named after its key. Each `bucket_by_` call adds
+    /// a level of subfolders.
+    ///
+    /// Any text can be a key. Slashes, `%`, control characters and a leading `.` or `_` are written
+    /// as in a URL, the empty key as `%`, and the end of a name past 255 bytes as a hash.
+    #[doc(alias = "withBucketAssigner")]
+    #[must_use]
+    pub fn bucket_by_key<K: Display>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
+        self.bucket_by(Rule::Key(Arc::new(move |record, name| write!(name, "{}", key(record)))))
+    }
+
+    /// Puts each record into a subfolder that is named after its timestamp, in UTC. In `format`,
+    /// `%Y`, `%m`, `%d`, `%H`, `%M` and `%S` stand for the year to the second, and `/` adds a level.
+    #[must_use]
+    pub fn bucket_by_event_time(self, format: &str) -> Self {
+        self.bucket_by_time(TimeDomain::EventTime, format)
+    }
+
+    /// Like [`Self::bucket_by_event_time`], by the time at which the record is written.
+    #[doc(alias = "DateTimeBucketAssigner")]
+    #[must_use]
+    pub fn bucket_by_processing_time(self, format: &str) -> Self {
+        self.bucket_by_time(TimeDomain::ProcessingTime, format)
+    }
+
+    fn bucket_by_time(self, domain: TimeDomain, format: &str) -> Self {
+        let levels = format.split('/').filter(|level| !level.is_empty());
+        levels.fold(self, |sink, level| sink.bucket_by(Rule::Time(domain, level.to_owned())))
+    }
+
+    fn bucket_by(mut self, rule: Rule<T>) -> Self {
+        Arc::get_mut(&mut self.buckets).expect("no writer has been opened").add(rule);
+        self
+    }
+
+    fn folder(&self) -> &Arc<Folder> {
+        self.folder.as_ref().expect("a sink is prepared first")
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display + 'static> Sink<T> for FileSink<T> {
+    type Writer = PartWriter<T>;
+    type Transaction = Parts;
+
+    fn prepare(&mut self, job: &JobContext<'_>) -> Result {
+        self.buckets.check()?;
+        let overwrite = self.overwrite || job.config().overwrite_files();
+        let path = local_path(&self.path)?;
+        self.folder =
+            Some(Arc::new(Folder::claim(path, overwrite, !self.buckets.is_empty(), job)?));
+        Ok(())
+    }
+
+    fn open(&self, _: &mut RuntimeContext) -> Result<PartWriter<T>> {
+        Ok(PartWriter::new(self.folder(), self.rolling, &self.buckets))
+    }
+
+    fn pre_commit(
+        &self,
+        writer: &mut PartWriter<T>,
+        checkpoint: CheckpointId,
+    ) -> Result<Option<Parts>> {
+        Ok(writer.hand_over(checkpoint)?)
+    }
+
+    fn sync(&self, transactions: &[Parts]) -> Result {
+        Ok(self.folder().sync(transactions)?)
+    }
+
+    fn commit(&self, transactions: Vec<Parts>, checkpoint: CheckpointId) -> Result {
+        Ok(self.folder().commit(transactions, checkpoint)?)
+    }
+
+    fn abort(&self) -> Result {
+        Ok(self.folder().clear_staging()?)
+    }
+
+    fn finish(&self) -> Result {
+        Ok(self.folder().finish()?)
+    }
+
+    fn close(&self) {
+        self.folder().release();
+    }
+}
+
+impl<T> fmt::Debug for FileSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileSink").field("path", &self.path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,149 @@
+//! One instance of the file sink.
+
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Display},
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Timing,
+    buckets::Buckets,
+    folder::{Folder, Part, Parts},
+};
+use crate::{
+    CheckpointId, Context, Error, Result, SinkFunction,
+    connectors::line_writer::{BUFFER_BYTES, push_line},
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Rolling {
+    pub(super) bytes: u64,
+    pub(super) interval: Duration,
+}
+
+/// An instance of a [`FileSink`](super::FileSink). It stages one file at a time for each bucket.
+pub struct PartWriter<T> {
+    folder: Arc<Folder>,
+    rolling: Rolling,
+    buckets: Arc<Buckets<T>>,
+    /// That of the current record.
+    bucket: String,
+    growing: BTreeMap<String, Growing>,
+    rolled: Vec<Part>,
+    last_checkpoint: CheckpointId,
+    has_finished: bool,
+}
+
+struct Growing {
+    part: Part,
+    unwritten: String,
+    roll_at: Option<Instant>,
+}
+
+impl Growing {
+    fn write_out(&mut self, folder: &Folder) -> Result<(), Error> {
+        if !self.unwritten.is_empty() {
+            folder.stage(&mut self.part, self.unwritten.as_bytes())?;
+            self.unwritten.clear();
+        }
+        Ok(())
+    }
+}
+
+impl<T> PartWriter<T> {
+    pub(super) fn new(folder: &Arc<Folder>, rolling: Rolling, buckets: &Arc<Buckets<T>>) -> Self {
+        Self {
+            folder: Arc::clone(folder),
+            rolling,
+            buckets: Arc::clone(buckets),
+            bucket: String::new(),
+            growing: BTreeMap::new(),
+            rolled: Vec::new(),
+            last_checkpoint: folder.names.last_commit(),
+            has_finished: false,
+        }
+    }
+
+    /// Ends every file, and gives up those that have not been published.
+    pub(super) fn hand_over(&mut self, checkpoint: CheckpointId) -> Result<Option<Parts>, Error> {
+        let all = mem::take(&mut self.growing);
+        self.roll(all.into_values())?;
+        self.last_checkpoint = checkpoint;
+        Ok(self.folder.transaction(mem::take(&mut self.rolled), self.has_finished))
+    }
+
+    #[cold]
+    fn start(&mut self) -> &mut Growing {
+        let name = self.folder.names.after(self.last_checkpoint);
+        let part = Part { bucket: self.bucket.clone(), name, bytes: 0 };
+        let roll_at = Instant::now().checked_add(self.rolling.interval);
+        let roll_at = roll_at.filter(|_| self.folder.timing != Timing::AtEnd);
+        let growing = Growing { part, unwritten: String::new(), roll_at };
+        self.growing.entry(self.bucket.clone()).or_insert(growing)
+    }
+
+    fn roll(&mut self, files: impl IntoIterator<Item = Growing>) -> Result<(), Error> {
+        for mut file in files {
+            file.write_out(&self.folder)?;
+            self.rolled.push(file.part);
+        }
+        if self.folder.timing == Timing::AsWritten && !self.rolled.is_empty() {
+            self.folder.publish_now(mem::take(&mut self.rolled), self.last_checkpoint)?;
+        }
+        Ok(())
+    }
+}
+
+impl<T: Display + 'static> SinkFunction<T> for PartWriter<T> {
+    fn invoke(&mut self, record: T, ctx: &mut Context) -> Result {
+        self.buckets.assign(&record, &ctx.time, &mut self.bucket)?;
+        let file = match self.growing.get_mut(&self.bucket) {
+            Some(file) => file,
+            None => self.start(),
+        };
+        push_line(&mut file.unwritten, &record)?;
+        let (written, unwritten) = (file.part.bytes, file.unwritten.len());
+        if written + unwritten as u64 >= self.rolling.bytes {
+            let full = self.growing.remove(&self.bucket);
+            self.roll(full)?;
+        } else if unwritten >= BUFFER_BYTES
+            && let Some(file) = self.growing.get_mut(&self.bucket)
+        {
+            file.write_out(&self.folder)?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, _: &mut Context) -> Result {
+        let has_many = self.growing.len() > 1;
+        for file in self.growing.values_mut() {
+            file.write_out(&self.folder)?;
+            if has_many {
+                // Otherwise every bucket would keep the memory of its busiest moment.
+                file.unwritten.shrink_to_fit();
+            }
+        }
+        let now = Instant::now();
+        let due = self.growing.extract_if(.., |_, file| file.roll_at.is_some_and(|at| at <= now));
+        let due: Vec<_> = due.map(|(_, file)| file).collect();
+        Ok(self.roll(due)?)
+    }
+
+    fn flush_deadline(&self) -> Option<Instant> {
+        self.growing.values().filter_map(|file| file.roll_at).min()
+    }
+
+    fn finish(&mut self, _: &mut Context) -> Result {
+        self.has_finished = true;
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for PartWriter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PartWriter").field("folder", &self.folder).finish_non_exhaustive()
+    }
+}

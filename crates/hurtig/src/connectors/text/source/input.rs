@@ -1,0 +1,160 @@
+//! The inputs of a text source, and finding those of a folder.
+
+use std::{
+    collections::HashMap,
+    fs::{File, Metadata},
+    io::{self, Cursor, Read},
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use encoding_rs::{Encoding, UTF_8};
+use walkdir::WalkDir;
+
+use crate::{
+    Error,
+    connectors::text::{lines::escape_invalid, splitter::has_wide_start},
+    local_path,
+};
+
+pub(super) struct Input {
+    /// For errors, and for the watermark of its split.
+    pub(super) name: String,
+    /// What a checkpoint knows it by. It stays the same when the source's one path is moved.
+    pub(super) key: String,
+    pub(super) content: Content,
+    /// When the job started. It is 0 if that is not known.
+    pub(super) size: u64,
+}
+
+pub(super) enum Content {
+    File(PathBuf),
+    Text(Arc<[u8]>),
+    /// A named pipe or a device, which can be read only once.
+    Pipe(PathBuf),
+    /// Standard input or a socket.
+    Stream,
+}
+
+impl Input {
+    pub(super) fn single(name: String, content: Content) -> Self {
+        let size = if let Content::Text(text) = &content { text.len() as u64 } else { 0 };
+        Self { name, key: String::new(), content, size }
+    }
+
+    pub(super) fn is_replayable(&self) -> bool {
+        matches!(self.content, Content::File(_) | Content::Text(_))
+    }
+
+    pub(super) fn unreadable(&self, cause: io::Error) -> Error {
+        Error::io(format!("cannot read {}", self.name), cause)
+    }
+
+    /// Opens it, for reading at any offset unless it is a pipe. Opening a named pipe waits.
+    pub(super) fn open(&self) -> io::Result<Bytes> {
+        Ok(match &self.content {
+            Content::File(path) => Bytes::File(File::open(path)?),
+            Content::Pipe(path) => Bytes::Pipe(File::open(path)?),
+            Content::Text(text) => Bytes::Text(Arc::clone(text)),
+            Content::Stream => unreachable!("a stream is opened by its source"),
+        })
+    }
+
+    /// Enough of its start to tell the encoding.
+    pub(super) fn start(&self) -> io::Result<Vec<u8>> {
+        self.open()?.range(0..4)
+    }
+
+    /// The path of a regular UTF-8 file, and where its text starts. Any other input must be read
+    /// from start to end.
+    pub(super) fn as_utf8_file(&self) -> io::Result<Option<(&Path, u64)>> {
+        let (Content::File(path), 1..) = (&self.content, self.size) else { return Ok(None) };
+        let start = self.start()?;
+        let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((UTF_8, 0));
+        Ok((encoding == UTF_8 && !has_wide_start(&start)).then_some((path, mark as u64)))
+    }
+}
+
+pub(super) enum Bytes {
+    File(File),
+    Text(Arc<[u8]>),
+    Pipe(File),
+}
+
+impl Bytes {
+    /// A pipe ignores the offset.
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        match self {
+            Self::File(file) => file.read_at(buffer, offset),
+            Self::Text(text) => Cursor::new(&text[text.len().min(offset as usize)..]).read(buffer),
+            Self::Pipe(pipe) => (&*pipe).read(buffer),
+        }
+    }
+
+    /// As much of the range as there is.
+    pub(super) fn range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let mut filled = 0;
+        while filled < bytes.len() {
+            match self.read_at(&mut bytes[filled..], range.start + filled as u64)? {
+                0 => bytes.truncate(filled),
+                count => filled += count,
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+/// All files at or under these paths.
+pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
+    let (mut inputs, mut seen) = (Vec::new(), HashMap::new());
+    for root in paths {
+        let root = local_path(root)?;
+        for (path, metadata) in files_under(&root)? {
+            let own = path.strip_prefix(&root).ok().filter(|_| paths.len() == 1).unwrap_or(&path);
+            let mut key = escape_invalid(own.as_os_str().as_encoded_bytes());
+            let count = seen.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
+            if *count > 1 {
+                // No path holds a zero byte.
+                key = format!("{key}\0{count}");
+            }
+            let name = path.display().to_string();
+            inputs.push(match metadata.is_file() {
+                true => Input { name, key, content: Content::File(path), size: metadata.len() },
+                false => Input { name, key, content: Content::Pipe(path), size: 0 },
+            });
+        }
+    }
+    Ok(inputs)
+}
+
+fn files_under(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
+    let unreadable = |error: walkdir::Error| {
+        let message = format!("cannot read {}", error.path().unwrap_or(root).display());
+        let cause = error.into_io_error().unwrap_or(io::Error::other("the link leads in a circle"));
+        Error::io(message, cause)
+    };
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let is_hidden = |path: &Path| {
+        let name = path.file_name().unwrap_or_default();
+        path != root && matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
+    };
+    let mut files = Vec::new();
+    for entry in walk.filter_entry(|entry| !is_hidden(entry.path())) {
+        let entry = match entry {
+            // A link is followed before the filter sees its name.
+            Err(error) if error.path().is_some_and(is_hidden) => continue,
+            entry => entry.map_err(unreadable)?,
+        };
+        let metadata = entry.metadata().map_err(unreadable)?;
+        if !metadata.is_dir() {
+            files.push((entry.into_path(), metadata));
+        }
+    }
+    if files.is_empty() {
+        tracing::warn!("there are no files to read in {}", root.display());
+    }
+    Ok(files)
+}

@@ -1,0 +1,207 @@
+//! Cuts one input into blocks, a step at a time.
+
+use std::{
+    io::{self, Read},
+    sync::Arc,
+    task::Poll,
+};
+
+use super::{
+    TextSource,
+    input::{Bytes, Input},
+    positions::Reached,
+};
+use crate::{
+    Collector, Error, Origin, Result, SourceContext,
+    connectors::{
+        feed::Feed,
+        text::{
+            block::{Block, TextFile},
+            splitter::{Position, SplitLines, Splitter},
+        },
+    },
+};
+
+/// Turns a round's limit from records into bytes. Lines are seldom shorter, and longer ones make
+/// a round no larger in memory.
+pub(super) const BYTES_PER_RECORD: u64 = 16;
+
+/// How much of a file is read to learn where in event time it starts.
+pub(super) const PROBE_BYTES: u64 = 2 << 10;
+
+/// How many reads a thread may be ahead of the job.
+const CHUNKS_AHEAD: usize = 8;
+
+/// The inputs of one reader, and how to read them.
+pub(super) struct Inputs {
+    pub(super) all: Arc<[Input]>,
+    pub(super) source: TextSource,
+    pub(super) readers: usize,
+    /// The bytes of standard input or a socket, until it is started.
+    pub(super) stream: Option<Box<dyn Read + Send>>,
+    pub(super) total_bytes: u64,
+}
+
+pub(super) enum Progress {
+    Ranges {
+        file: Arc<TextFile>,
+        offset: u64,
+    },
+    Chunks {
+        input: Arc<str>,
+        feed: Feed<Result<SplitLines, Error>>,
+        lines: SplitLines,
+        taken: usize,
+        /// Only the first lines are wanted for now.
+        is_probe: bool,
+    },
+    /// The first lines have been read. The file keeps no thread until its turn comes.
+    Closed(Position),
+}
+
+/// What one step on an input gave.
+pub(super) enum Cut {
+    /// Blocks that count as this many bytes.
+    Blocks(u64, Reached),
+    /// Nothing yet, but the next step may give some.
+    Again,
+    Pending,
+    Ended,
+}
+
+impl Inputs {
+    pub(super) fn new(all: &Arc<[Input]>, source: &TextSource, readers: usize) -> Self {
+        let total_bytes = all.iter().map(|input| input.size).sum();
+        Self { all: Arc::clone(all), source: source.clone(), readers, stream: None, total_bytes }
+    }
+
+    pub(super) fn start(
+        &mut self,
+        index: usize,
+        after: Option<Position>,
+        has_watermarks: bool,
+    ) -> Result<Progress> {
+        let input = &self.all[index];
+        if self.source.delimiter.is_none()
+            && let Some((path, start)) =
+                input.as_utf8_file().map_err(|cause| input.unreadable(cause))?
+        {
+            let file = Arc::new(TextFile { origin: Origin::new(path), text: start..input.size });
+            // The next line starts somewhere after the first byte of the line break.
+            let offset = after.map_or(start, |position| position.offset + 1);
+            return Ok(Progress::Ranges { file, offset });
+        }
+        let is_probe = has_watermarks && input.size > PROBE_BYTES && input.size < self.total_bytes;
+        self.feed(index, after, is_probe)
+    }
+
+    fn feed(&mut self, index: usize, after: Option<Position>, is_probe: bool) -> Result<Progress> {
+        let splitter = match self.stream.take() {
+            Some(stream) => self.split(index, stream),
+            None => self.splitter(index, after)?,
+        };
+        let (input, feed) =
+            (self.all[index].name.as_str().into(), Feed::start(splitter, CHUNKS_AHEAD)?);
+        Ok(Progress::Chunks { input, feed, lines: SplitLines::default(), taken: 0, is_probe })
+    }
+
+    pub(super) fn splitter(
+        &self,
+        index: usize,
+        after: Option<Position>,
+    ) -> Result<Splitter, Error> {
+        let (input, offset) = (&self.all[index], after.map_or(0, |position| position.offset));
+        let bytes = LazyBytes { all: Arc::clone(&self.all), index, bytes: None, offset };
+        // The files of `/proc` have text, but no size.
+        let limit = if input.size == 0 { u64::MAX } else { input.size.saturating_sub(offset) };
+        let splitter = self.split(index, Box::new(bytes.take(limit)));
+        let Some(position) = after else { return Ok(splitter) };
+        Ok(splitter.resume(&input.start().map_err(|cause| input.unreadable(cause))?, position))
+    }
+
+    fn split(&self, index: usize, bytes: Box<dyn Read + Send>) -> Splitter {
+        let delimiter = self.source.delimiter.clone().map(String::into_bytes);
+        Splitter::new(bytes, &self.all[index].name, delimiter, self.source.max_line_bytes)
+    }
+
+    /// Emits a block of about `share` bytes, or blocks of about `budget` bytes in all.
+    pub(super) fn step(
+        &mut self,
+        (index, progress): (usize, &mut Progress),
+        share: u64,
+        budget: u64,
+        ctx: &SourceContext<'_>,
+        out: &mut Collector<Block>,
+    ) -> Result<Cut> {
+        Ok(match progress {
+            Progress::Ranges { file, offset } if *offset < file.text.end => {
+                let bytes = *offset..file.text.end.min(*offset + share);
+                let size = bytes.end - bytes.start;
+                *offset = bytes.end;
+                out.collect(Block::Range { file: Arc::clone(file), bytes });
+                Cut::Blocks(size, Reached::Offset(*offset))
+            }
+            Progress::Ranges { .. } => Cut::Ended,
+            Progress::Closed(position) => {
+                *progress = self.feed(index, Some(*position), false)?;
+                Cut::Again
+            }
+            Progress::Chunks { input, lines, taken, is_probe, .. }
+                if *taken < lines.chunk.lines() =>
+            {
+                let budget = if *is_probe { budget.min(PROBE_BYTES) } else { budget };
+                let end =
+                    lines.chunk.lines().min(*taken + budget.div_ceil(BYTES_PER_RECORD) as usize);
+                let step = (end - *taken).div_ceil(self.readers);
+                let mut size = 0;
+                for start in (*taken..end).step_by(step) {
+                    let chunk = lines.chunk.slice(start..end.min(start + step));
+                    size += (chunk.size() as u64).max(chunk.lines() as u64 * BYTES_PER_RECORD);
+                    out.collect(Block::Chunk { input: Arc::clone(input), chunk });
+                }
+                let position = lines.position(end);
+                *taken = end;
+                if *is_probe {
+                    *progress = Progress::Closed(position);
+                }
+                Cut::Blocks(size, Reached::Line(position))
+            }
+            Progress::Chunks { feed, lines, taken, .. } => match feed.poll(ctx.waker()) {
+                Poll::Pending => Cut::Pending,
+                Poll::Ready(None) => Cut::Ended,
+                Poll::Ready(Some(next)) => {
+                    (*lines, *taken) = (next?, 0);
+                    Cut::Again
+                }
+            },
+        })
+    }
+}
+
+impl Progress {
+    /// Whether enough of a file has been read for it to wait while others are behind in event time.
+    pub(super) fn is_probed(&self) -> bool {
+        match self {
+            Self::Ranges { file, offset } => (PROBE_BYTES..file.text.end).contains(offset),
+            Self::Chunks { .. } => false,
+            Self::Closed(_) => true,
+        }
+    }
+}
+
+/// An input that is opened by the thread that reads it, since opening a named pipe waits.
+struct LazyBytes {
+    all: Arc<[Input]>,
+    index: usize,
+    bytes: Option<Bytes>,
+    offset: u64,
+}
+
+impl Read for LazyBytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.bytes.take().map_or_else(|| self.all[self.index].open(), Ok)?;
+        let count = self.bytes.insert(bytes).read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}

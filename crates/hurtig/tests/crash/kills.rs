@@ -1,0 +1,89 @@
+//! A job that is killed or stopped goes on where its output ends.
+
+use std::{env, thread, time::Duration};
+
+use crate::{
+    sums::{Backend, Sums, input},
+    support::*,
+};
+
+const LINES: u64 = 150_000;
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// For a longer search, set `HURTIG_KILLS` and `HURTIG_KILL_SEED`.
+#[test]
+fn a_job_that_is_killed_at_any_moment_loses_and_repeats_nothing() {
+    let (wanted, mut seed) = (setting("HURTIG_KILLS", 30), setting("HURTIG_KILL_SEED", 1));
+    println!("seed {seed}");
+    let mut below = |limit: u64| {
+        seed = mix(seed, 1);
+        seed % limit
+    };
+    let input = input(LINES);
+    let undisturbed = Scratch::new();
+    let (file, out) = (undisturbed.write("in", &input), undisturbed.path("out"));
+    execute("keyed_sum", &["--input", &file, "--output", &out]).success();
+    let expected = sorted(committed_lines(out));
+
+    let (mut kills, mut midway, mut jobs) = (0, 0, 0);
+    while kills < wanted {
+        let (mut job, mut committed, mut patience) = (Sums::new(&input), 0, 100_000);
+        loop {
+            let (parallelism, backend) =
+                (1 + below(5), [Backend::Memory, Backend::Disk][below(2) as usize]);
+            let longest = if below(5) == 0 { 8_000 } else { patience };
+            let delay = Duration::from_micros(below(longest));
+            let process = Process::start(&mut job.command(parallelism, backend));
+            let ending = if kills < wanted {
+                thread::sleep(delay);
+                process.finish_now()
+            } else {
+                process.finish()
+            };
+            let what =
+                format!("run {kills}, at parallelism {parallelism} on {backend:?}, {delay:?}");
+            assert!(ending.code.is_none_or(|code| code == 0), "{what}: {}", ending.stderr);
+            let before = std::mem::replace(&mut committed, job.check());
+            if ending.code.is_some() {
+                break;
+            }
+            kills += 1;
+            midway += u64::from((1..LINES).contains(&committed));
+            // On a slow machine the runs must get longer, or none would reach a checkpoint.
+            patience = if committed > before { patience * 3 / 4 } else { patience * 9 / 8 };
+        }
+        job.check_complete();
+        assert_same(&sorted(committed_lines(job.scratch.path("out"))), &expected);
+        jobs += 1;
+    }
+    println!("{kills} kills of {jobs} jobs; {midway} left part of the output committed");
+    assert!(midway > 0);
+}
+
+#[test]
+fn a_signal_stops_the_job_at_a_checkpoint() {
+    let mut job = Sums::new(&input(4 * LINES));
+    for signal in ["TERM", "INT"] {
+        let process = job.start_and_commit();
+        process.signal(signal);
+        let ending = process.finish();
+        assert_eq!(ending.code, Some(0), "{}", ending.stderr);
+        assert!(job.check() < 4 * LINES, "the job ended before the signal");
+        assert!(!names(job.scratch.path("out")).contains(&".inprogress".to_owned()));
+    }
+    assert_eq!(job.start().finish().code, Some(0));
+    job.check_complete();
+}
+
+#[test]
+fn a_finished_job_that_is_run_again_adds_nothing() {
+    let mut job = Sums::new(&input(1_000));
+    for (parallelism, backend) in [(2, Backend::Memory), (2, Backend::Memory), (3, Backend::Disk)] {
+        let ending = Process::start(&mut job.command(parallelism, backend)).finish();
+        assert_eq!(ending.code, Some(0), "{}", ending.stderr);
+        job.check_complete();
+    }
+}
