@@ -161,3 +161,18 @@ fn a_sink_whose_server_does_not_read_can_be_cancelled() {
     assert_eq!(peer.line().unwrap(), "first");
     assert_eq!(cancel(job).to_string(), "the job was cancelled");
 }
+
+#[test]
+fn a_source_and_a_sink_connect_again_after_a_restart() {
+    let (scratch, input, output) = (Scratch::new(), Server::new(), Server::new());
+    let env = restarting(1, &scratch.path("state"));
+    let lines = env.read_text(TextSource::socket(&input.address())).lines();
+    failing_once_at(lines, vec!["bad".to_owned()]).sink_to("out", SocketSink::new(&output.address()));
+    let job = start(env);
+    let (mut sender, receiver) = (input.accept(), output.accept());
+    sender.send("bad\n");
+    assert!(receiver.rest().is_empty());
+    input.accept().send("good\n");
+    assert_eq!(output.accept().rest(), ["good"]);
+    wait(job).unwrap();
+}

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use hurtig::{ErrorKind, connectors::FileSink, prelude::*, testing::TestJob};
+use hurtig::{ErrorKind, connectors::FileSink, prelude::*, testing::TestDriver};
 use walkdir::WalkDir;
 
 use crate::support::*;
@@ -72,13 +72,13 @@ fn event_time_and_keys_nest() {
 
 #[test]
 fn processing_time_is_the_jobs_clock() {
-    let (env, scratch) = (environment(1), Scratch::new());
-    let (input, numbers) = env.test_input("numbers");
+    let (driver, scratch) = (TestDriver::new(), Scratch::new());
+    let (input, numbers) = driver.input("numbers");
     numbers.sink_to("out", FileSink::new(scratch.path("out")).bucket_by_processing_time("%H"));
-    let mut job = TestJob::start(env).unwrap();
+    let mut job = driver.start().unwrap();
     for hour in [1, 2] {
-        job.set_time(hour * 3_600_000).unwrap();
-        job.send(&input, hour).unwrap();
+        job.set_clock(hour * 3_600_000).unwrap();
+        input.push(hour);
     }
     job.finish().unwrap();
     let expected = [("01", "1\n"), ("02", "2\n")];
