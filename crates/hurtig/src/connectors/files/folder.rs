@@ -131,7 +131,10 @@ impl Folder {
             |entry| match entry {
                 Ok(entry) if self.has_buckets && entry.file_type().is_dir() => None,
                 Ok(entry) => Some(Ok(entry.into_path())),
-                Err(error) => Some(Err(failed("list", &self.path)(error.into()))),
+                // A consumer may take a bucket away at any time.
+                Err(error) => disk::if_found(Err(error.into()))
+                    .map_err(failed("list", &self.path))
+                    .transpose(),
             },
         )
     }
