@@ -122,7 +122,7 @@ impl<I: Iterator<Item: Data> + 'static> SourceReader for GeneratorReader<I> {
     ) -> Result<ReadStatus> {
         if !std::mem::replace(&mut self.is_announced, true) {
             for &(Position { index, .. }, _) in &self.splits {
-                ctx.open_split(index, format_args!("instance {index}"));
+                ctx.open_split(index, format_args!("iterator {index}"));
             }
         }
         let mut status = ReadStatus::Pending;

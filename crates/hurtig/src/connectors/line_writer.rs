@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::{Context, Result, SinkFunction};
+use crate::{CheckpointId, Context, OperatorStates, Result, SinkFunction};
 
 /// Lines are written out once there are this many bytes of them.
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
@@ -11,6 +11,8 @@ pub(super) const BUFFER_BYTES: usize = 64 << 10;
 pub(super) trait Destination {
     /// Takes whole lines.
     fn write(&mut self, lines: &[u8]) -> Result;
+
+    fn snapshot_state(&mut self, _checkpoint: CheckpointId, _state: &mut OperatorStates) {}
 
     fn finish(&mut self) -> Result {
         Ok(())
@@ -51,6 +53,11 @@ impl<T: Display, D: Destination + 'static> SinkFunction<T> for LineWriter<D> {
             self.destination.write(self.buffer.as_bytes())?;
             self.buffer.clear();
         }
+        Ok(())
+    }
+
+    fn snapshot_state(&mut self, checkpoint: CheckpointId, ctx: &mut Context) -> Result {
+        self.destination.snapshot_state(checkpoint, &mut ctx.operator_state);
         Ok(())
     }
 

@@ -116,6 +116,14 @@ impl Sink<u8> for Logged {
     fn abort(&self) -> Result {
         self.call("abort")
     }
+
+    fn finish(&self) -> Result {
+        self.call("finish")
+    }
+
+    fn close(&self) {
+        self.call("release").unwrap();
+    }
 }
 
 impl SinkFunction<u8> for Logged {
@@ -143,31 +151,36 @@ fn sinks_are_prepared_after_sources_and_commit_after_every_close() {
     let (outcome, log) = logged_job("");
     outcome.unwrap();
     let events = log.events();
-    assert_eq!(events[..3], ["prepare in", "prepare a", "prepare b"]);
-    assert_eq!(events[events.len() - 2..], ["commit a", "commit b"]);
-    assert_eq!(["open", "invoke", "close", "abort"].map(|step| log.count(step)), [5, 2, 5, 0]);
+    assert_eq!(events[..5], ["prepare in", "prepare a", "prepare b", "abort a", "abort b"]);
+    let ending = ["commit", "abort", "finish", "release"].map(|step| format!("{step} a, {step} b"));
+    assert_eq!(events[events.len() - 8..].join(", "), ending.join(", "));
+    assert_eq!(["open", "invoke", "close"].map(|step| log.count(step)), [5, 2, 5]);
 }
 
 #[test]
-fn every_prepared_sink_that_did_not_commit_is_aborted() {
-    let both = ["abort a", "abort b"];
+fn after_a_failure_sinks_are_aborted_and_every_prepared_one_is_closed() {
+    let aborted = "abort a, abort b, abort a, abort b, release a, release b";
+    let commit_failed =
+        |commits| format!("abort a, abort b, {commits}, abort a, abort b, release a, release b");
     for (fails_in, expected) in [
-        ("prepare in", &[][..]),
-        ("prepare b", &["abort a"]),
-        ("open in", &both),
-        ("open b", &both),
-        ("read in", &both),
-        ("invoke a", &both),
-        ("close in", &both),
-        ("close b", &both),
-        ("commit a", &["commit a", "abort a", "abort b"]),
-        ("commit b", &["commit a", "commit b", "abort b"]),
+        ("prepare in", ""),
+        // What is staged may belong to a checkpoint that has yet to be committed.
+        ("prepare b", "release a"),
+        ("open in", aborted),
+        ("open b", aborted),
+        ("read in", aborted),
+        ("invoke a", aborted),
+        ("close in", aborted),
+        ("close b", aborted),
+        ("commit a", &commit_failed("commit a")),
+        ("commit b", &commit_failed("commit a, commit b")),
     ] {
         let (outcome, log) = logged_job(fails_in);
         assert_eq!(outcome.unwrap_err().operator(), fails_in.split(' ').nth(1));
         let mut endings = log.events();
-        endings.retain(|event| event.starts_with("commit") || event.starts_with("abort"));
-        assert_eq!(endings, expected, "{fails_in}");
+        let steps = ["commit", "abort", "finish", "release"];
+        endings.retain(|event| steps.iter().any(|step| event.starts_with(step)));
+        assert_eq!(endings.join(", "), expected, "{fails_in}");
         if fails_in == "read in" {
             assert_eq!(log.count("close in"), 1);
         }

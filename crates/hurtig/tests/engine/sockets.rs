@@ -167,7 +167,8 @@ fn a_source_and_a_sink_connect_again_after_a_restart() {
     let (scratch, input, output) = (Scratch::new(), Server::new(), Server::new());
     let env = restarting(1, &scratch.path("state"));
     let lines = env.read_text(TextSource::socket(&input.address())).lines();
-    failing_once_at(lines, vec!["bad".to_owned()]).sink_to("out", SocketSink::new(&output.address()));
+    failing_once_at(lines, vec!["bad".to_owned()])
+        .sink_to("out", SocketSink::new(&output.address()));
     let job = start(env);
     let (mut sender, receiver) = (input.accept(), output.accept());
     sender.send("bad\n");

@@ -12,13 +12,15 @@ pub(crate) struct Stages<T> {
     /// Adds what else takes the records.
     rest: Box<dyn Fn(Stream<T>)>,
     pub(crate) savepoint: Option<PathBuf>,
+    /// Whether each stage has a state directory, a new one. Its savepoint then has nothing to commit.
+    pub(crate) is_checkpointed: bool,
     scratch: Scratch,
 }
 
 impl<T: Data + Clone> Stages<T> {
     pub(crate) fn of(source: impl Fn(&Environment) -> Stream<T> + 'static) -> Self {
         let (source, rest) = (Box::new(source), Box::new(|_| {}));
-        Self { source, rest, savepoint: None, scratch: Scratch::new() }
+        Self { source, rest, savepoint: None, is_checkpointed: false, scratch: Scratch::new() }
     }
 
     /// Changes the source, for the stages from now on.
@@ -32,7 +34,13 @@ impl<T: Data + Clone> Stages<T> {
 
     fn job(&self, parallelism: usize, pause: Duration) -> (Environment, Collected<T>) {
         let path = self.savepoint.iter().map(|path| path.to_str().unwrap());
-        let settings: Vec<_> = path.map(|path| ("execution.state-recovery.path", path)).collect();
+        let mut settings: Vec<_> =
+            path.map(|path| ("execution.state-recovery.path", path)).collect();
+        let state = self.scratch.path(&format!("state-{}", self.scratch.names().len()));
+        if self.is_checkpointed {
+            settings.push(("execution.checkpointing.dir", &state));
+            settings.push(("execution.checkpointing.interval", "20ms"));
+        }
         let env = configured(parallelism, &settings);
         let records = (self.source)(&env).map(move |record| {
             thread::sleep(pause);

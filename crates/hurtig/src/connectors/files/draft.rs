@@ -51,13 +51,19 @@ enum Stage {
     Published,
 }
 
-/// What an instance of a [`TextFileSink`](super::TextFileSink) adds to the output at a checkpoint.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Addition {
+/// Where the output is, and its size once all pieces that have been given room are in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Extent {
     /// Not a `PathBuf`, which serde refuses unless it is valid text.
     path: OsString,
     layout: Layout,
-    piece: Option<Piece>,
+}
+
+/// What an instance of a [`TextFileSink`](super::TextFileSink) adds to the output at a checkpoint.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Addition {
+    extent: Extent,
+    piece: Piece,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -143,15 +149,20 @@ impl Draft {
         written.and_then(|mut file| file.write_all(lines)).map_err(failed("write to", &self.path))
     }
 
-    /// Gives an instance's latest lines their place. Every instance reports all lengths at every
-    /// checkpoint, so that a restored job knows its output even if nothing was added.
-    pub(super) fn make_room(&self, instance: usize, name: PartName, bytes: u64) -> Addition {
+    /// Gives an instance's latest lines their place.
+    pub(super) fn make_room(
+        &self,
+        instance: usize,
+        name: PartName,
+        bytes: u64,
+    ) -> (Extent, Option<Addition>) {
         let mut layout = lock(&self.layout);
         let file = layout.file_of(instance);
         let piece = Piece { name, file, offset: layout.lengths[file], bytes };
         layout.lengths[file] += bytes;
-        let piece = (bytes > 0 && self.timing != Timing::AsWritten).then_some(piece);
-        Addition { path: self.path.clone().into(), layout: layout.clone(), piece }
+        let extent = Extent { path: self.path.clone().into(), layout: layout.clone() };
+        let is_staged = bytes > 0 && self.timing != Timing::AsWritten;
+        (extent.clone(), is_staged.then_some(Addition { extent, piece }))
     }
 
     pub(super) fn sync(&self, additions: &[Addition]) -> Result<(), Error> {
@@ -183,21 +194,49 @@ impl Draft {
     ) -> Result<(), Error> {
         let mut stage = lock(&self.stage);
         self.names.note_commit(checkpoint);
-        let layouts = additions.iter().map(|addition| addition.layout.clone());
-        let Some(layout) = layouts.reduce(Layout::longest) else { return Ok(()) };
+        let extents = additions.iter().map(|addition| addition.extent.clone());
+        let Some(extent) = extents.reduce(Extent::longest) else { return Ok(()) };
         let pieces = pieces(additions);
-        if *stage == Stage::Restoring {
-            if !self.is_own(additions[0].path.as_ref(), &layout, &pieces)? {
-                return Ok(());
-            }
-            *stage = self.restored_stage(&layout, &pieces)?;
-            *lock(&self.layout) = layout.clone();
+        if *stage == Stage::Restoring && !self.restore(&extent, &pieces, &mut stage)? {
+            return Ok(());
         }
         match *stage {
-            Stage::Published => self.insert(&self.path, &layout, &pieces),
-            _ if pieces.is_empty() => Ok(()),
-            _ => self.publish(&layout, &pieces, &mut stage),
+            Stage::Published => self.insert(&self.path, &extent.layout, &pieces),
+            _ => self.publish(&extent.layout, &pieces, &mut stage),
         }
+    }
+
+    /// Goes on from the writers' state, if the restored checkpoint had nothing to commit.
+    pub(super) fn resume(&self, extents: Vec<Extent>) -> Result<(), Error> {
+        let mut stage = lock(&self.stage);
+        if *stage == Stage::Restoring {
+            let fresh =
+                || Extent { path: self.path.clone().into(), layout: lock(&self.layout).clone() };
+            let extent = extents.into_iter().reduce(Extent::longest).unwrap_or_else(fresh);
+            self.restore(&extent, &[], &mut stage)?;
+            self.discard(*stage)?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the output is the one that the checkpoint has.
+    fn restore(
+        &self,
+        extent: &Extent,
+        pieces: &[&Piece],
+        stage: &mut Stage,
+    ) -> Result<bool, Error> {
+        let Extent { path, layout } = extent;
+        let is_own = self.is_own(path.as_ref(), layout, pieces)?;
+        *stage = if is_own && self.is_published(layout, pieces)? {
+            Stage::Published
+        } else {
+            self.check_replaceable().map(|()| Stage::Unpublished)?
+        };
+        if is_own {
+            *lock(&self.layout) = layout.clone();
+        }
+        Ok(is_own)
     }
 
     /// Whether a restored job goes on with the output that it had at `origin`. If not, it starts
@@ -226,8 +265,8 @@ impl Draft {
         Ok(false)
     }
 
-    /// How far the job had come with its own output.
-    fn restored_stage(&self, layout: &Layout, pieces: &[&Piece]) -> Result<Stage, Error> {
+    /// Whether a restored job's own output is in place. It checks that that has not gone further.
+    fn is_published(&self, layout: &Layout, pieces: &[&Piece]) -> Result<bool, Error> {
         let is_first = pieces.iter().map(|piece| piece.bytes).sum::<u64>() == layout.total();
         // The first commit creates `new` before it touches a piece.
         let is_untouched = match pieces.first() {
@@ -235,7 +274,7 @@ impl Draft {
             _ => false,
         };
         if is_untouched || (is_first && disk::exists(&self.new_output())?) {
-            return self.check_replaceable().map(|()| Stage::Unpublished);
+            return Ok(false);
         }
         let lengths = layout.lengths_at(&self.path)?.ok_or_else(|| self.lost())?;
         if lengths.iter().zip(&layout.lengths).any(|(actual, saved)| actual > saved) {
@@ -243,7 +282,7 @@ impl Draft {
         }
         // The run that renamed it may have been killed before it could do this.
         disk::sync(self.parent())?;
-        Ok(Stage::Published)
+        Ok(true)
     }
 
     /// Builds the output from its first pieces, and puts it in place.
@@ -294,15 +333,16 @@ impl Draft {
     }
 
     pub(super) fn abort(&self) -> Result<(), Error> {
-        let mut stage = lock(&self.stage);
+        let stage = lock(&self.stage);
+        // A job that may yet be refused must not remove what another needs.
+        if *stage == Stage::Restoring { Ok(()) } else { self.discard(*stage) }
+    }
+
+    fn discard(&self, stage: Stage) -> Result<(), Error> {
         self.restore_old()?;
-        if *stage == Stage::Restoring {
-            self.check_replaceable()?;
-            *stage = Stage::Unpublished;
-        }
         disk::entries(&self.staging)?.iter().try_for_each(|staged| disk::remove(staged))?;
         let mut layout = lock(&self.layout);
-        layout.lengths = match *stage {
+        layout.lengths = match stage {
             Stage::Published => layout.lengths_at(&self.path)?.ok_or_else(|| self.lost())?,
             _ => vec![0; layout.lengths.len()],
         };
@@ -340,10 +380,15 @@ impl Draft {
     }
 }
 
+impl Extent {
+    fn longest(self, other: Self) -> Self {
+        Self { layout: self.layout.longest(other.layout), ..self }
+    }
+}
+
 /// In the order in which they are written.
 fn pieces(additions: &[Addition]) -> Vec<&Piece> {
-    let mut pieces: Vec<_> =
-        additions.iter().filter_map(|addition| addition.piece.as_ref()).collect();
+    let mut pieces: Vec<_> = additions.iter().map(|addition| &addition.piece).collect();
     pieces.sort_by_key(|piece| (piece.name.checkpoint, piece.offset));
     pieces
 }

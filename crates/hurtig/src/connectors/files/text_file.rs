@@ -9,11 +9,12 @@ use std::{
 
 use super::{
     Timing,
-    draft::{Addition, Draft, Layout},
+    draft::{Addition, Draft, Extent, Layout},
     part_name::PartName,
 };
 use crate::{
-    CheckpointId, JobContext, Result, RuntimeContext, Sink, Stream, StreamSink,
+    CheckpointId, JobContext, OperatorState, OperatorStates, Result, RuntimeContext, Sink, Stream,
+    StreamSink,
     connectors::line_writer::{Destination, LineWriter},
     local_path,
 };
@@ -79,8 +80,10 @@ impl<T: Display> Sink<T> for TextFileSink {
 
     fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
         let draft = Arc::clone(self.draft());
-        let name = draft.names.after(draft.names.last_commit());
-        let lines = OwnLines { draft, instance: rt.instance_index(), name, bytes: 0 };
+        let extent = rt.operator_union_state("extent")?;
+        draft.resume(mem::take(rt.operator_state.get(extent)))?;
+        let (instance, name) = (rt.instance_index(), draft.names.after(draft.names.last_commit()));
+        let lines = OwnLines { draft, instance, name, bytes: 0, extent, addition: None };
         Ok(LineWriter::new(String::new(), lines))
     }
 
@@ -89,9 +92,9 @@ impl<T: Display> Sink<T> for TextFileSink {
         writer: &mut Self::Writer,
         checkpoint: CheckpointId,
     ) -> Result<Option<Addition>> {
-        let OwnLines { draft, instance, name, bytes } = &mut writer.destination;
-        let name = mem::replace(name, draft.names.after(checkpoint));
-        Ok(Some(draft.make_room(*instance, name, mem::take(bytes))))
+        let lines = &mut writer.destination;
+        // The barrier at the end of a job without checkpoints saves no state.
+        Ok(lines.addition.take().or_else(|| lines.make_room(checkpoint).1))
     }
 
     fn sync(&self, additions: &[Addition]) -> Result {
@@ -122,6 +125,17 @@ pub struct OwnLines {
     instance: usize,
     name: PartName,
     bytes: u64,
+    /// In every checkpoint, so that a restored job knows its output even if nothing was added.
+    extent: OperatorState<Extent>,
+    /// From when the state is saved until `pre_commit`.
+    addition: Option<Addition>,
+}
+
+impl OwnLines {
+    fn make_room(&mut self, checkpoint: CheckpointId) -> (Extent, Option<Addition>) {
+        let name = mem::replace(&mut self.name, self.draft.names.after(checkpoint));
+        self.draft.make_room(self.instance, name, mem::take(&mut self.bytes))
+    }
 }
 
 impl Destination for OwnLines {
@@ -132,5 +146,11 @@ impl Destination for OwnLines {
         }
         self.bytes += lines.len() as u64;
         Ok(())
+    }
+
+    fn snapshot_state(&mut self, checkpoint: CheckpointId, state: &mut OperatorStates) {
+        let (extent, addition) = self.make_room(checkpoint);
+        *state.get(self.extent) = vec![extent];
+        self.addition = addition;
     }
 }

@@ -185,7 +185,11 @@ impl Source for Blocks {
     }
 
     fn is_replayable(&self) -> bool {
-        self.boundedness() == Boundedness::Bounded && self.inputs.iter().all(Input::is_replayable)
+        match &self.text.address {
+            Address::Paths(paths) => !paths.iter().any(|path| input::is_pipe(path)),
+            Address::String { .. } => true,
+            Address::Stdin | Address::Socket(_) => false,
+        }
     }
 
     fn has_splits(&self) -> bool {
@@ -207,6 +211,12 @@ impl Source for Blocks {
                 single(Content::Stream)
             }
         };
+        if self.is_checkpointed && self.is_replayable() {
+            // The job has asked before the folders were listed, and so has not said this.
+            for Input { name, .. } in inputs.iter().filter(|input| !input.is_replayable()) {
+                tracing::warn!("{name} cannot be replayed, so a crash may lose some of its lines");
+            }
+        }
         self.inputs = inputs.into();
         Ok(())
     }

@@ -30,9 +30,20 @@ fn writing(layout: Layout, path: &str, overwrite: bool) -> impl Fn(Stream<u32>) 
     move |numbers| layout.attach(numbers, &path, overwrite)
 }
 
+/// Each layout, without and with a state directory.
+fn setups() -> impl Iterator<Item = (Layout, bool)> {
+    LAYOUTS.into_iter().flat_map(|layout| [(layout, false), (layout, true)])
+}
+
 /// A job that has been stopped with a savepoint, and the numbers that it has published.
-fn stopped(layout: Layout, path: &str, overwrite: bool) -> (Stages<u32>, Vec<u32>) {
+fn stopped(
+    (layout, is_checkpointed): (Layout, bool),
+    path: &str,
+    overwrite: bool,
+) -> (Stages<u32>, Vec<u32>) {
+    println!("checkpointed: {is_checkpointed}");
     let mut stages = Stages::of(|env| env.from_elements(numbers()));
+    stages.is_checkpointed = is_checkpointed;
     stages.set_rest(writing(layout, path, overwrite));
     let written = stages.stop_after(30, 2);
     assert_eq!(published(path), written);
@@ -41,7 +52,7 @@ fn stopped(layout: Layout, path: &str, overwrite: bool) -> (Stages<u32>, Vec<u32
 
 #[test]
 fn output_is_complete_and_in_order_through_rescales() {
-    for is_endless in [false, true] {
+    for (is_endless, is_checkpointed) in [(false, false), (true, false), (false, true)] {
         for parallelisms in [[1, 3, 2, 1], [3, 1, 4, 2]] {
             let scratch = Scratch::new();
             let (parts, text) = (scratch.path("parts"), scratch.path("text"));
@@ -51,6 +62,7 @@ fn output_is_complete_and_in_order_through_rescales() {
                 }
                 false => env.from_elements(numbers()),
             });
+            stages.is_checkpointed = is_checkpointed;
             let paths = (parts.clone(), text.clone());
             stages.set_rest(move |numbers| {
                 let keyed = numbers.key_by(|n| n % 5).max("latest", |n| n);
@@ -106,9 +118,9 @@ fn a_files_name_has_its_checkpoint_and_its_job() {
 
 #[test]
 fn a_savepoint_that_output_has_passed_is_refused_even_when_overwriting() {
-    for layout in LAYOUTS {
+    for setup in setups() {
         let scratch = Scratch::new();
-        let (stages, _) = stopped(layout, &scratch.path("out"), true);
+        let (stages, _) = stopped(setup, &scratch.path("out"), true);
         stages.finish(2).unwrap();
         let error = stages.finish(2).unwrap_err();
         assert_says(&error, "it holds output from after the checkpoint that is being restored");
@@ -119,13 +131,11 @@ fn a_savepoint_that_output_has_passed_is_refused_even_when_overwriting() {
 
 #[test]
 fn a_stopped_job_can_go_on_at_a_new_path_but_not_over_another_jobs_output() {
-    for (layout, is_old_gone) in
-        LAYOUTS.into_iter().flat_map(|layout| [(layout, false), (layout, true)])
-    {
+    for (setup @ (layout, _), is_old_gone) in setups().flat_map(|own| [(own, false), (own, true)]) {
         let scratch = Scratch::new();
         let (first, taken, new) =
             (scratch.path("first"), scratch.path("taken"), scratch.path("new"));
-        let (mut stages, written) = stopped(layout, &first, false);
+        let (mut stages, written) = stopped(setup, &first, false);
         if is_old_gone {
             fs::rename(&first, scratch.path("archive")).unwrap();
         }
@@ -143,9 +153,9 @@ fn a_stopped_job_can_go_on_at_a_new_path_but_not_over_another_jobs_output() {
 
 #[test]
 fn output_can_be_moved_as_a_whole_between_runs() {
-    for layout in LAYOUTS {
+    for setup @ (layout, _) in setups() {
         let scratch = Scratch::new();
-        let (mut stages, _) = stopped(layout, &scratch.path("first"), false);
+        let (mut stages, _) = stopped(setup, &scratch.path("first"), false);
         fs::rename(scratch.path("first"), scratch.path("out")).unwrap();
         stages.set_rest(writing(layout, &scratch.path("out"), false));
         stages.finish(2).unwrap();
@@ -163,7 +173,7 @@ fn a_consumer_may_take_committed_files_away() {
             fs::rename(&file, Path::new(&done).join(file.file_name().unwrap())).unwrap();
         }
     };
-    let (mut stages, _) = stopped(Layout::Parts, &path, false);
+    let (mut stages, _) = stopped((Layout::Parts, false), &path, false);
     let first = stages.savepoint.clone();
     consume();
     stages.stop_after(30, 1);
@@ -230,7 +240,8 @@ impl Uncommitted {
     }
 
     fn resume(&self, path: &str) -> Result<(), Error> {
-        outcome(self.reading(mpsc::channel().1, path)).map(drop)
+        let (_, no_numbers) = mpsc::channel();
+        outcome(self.reading(no_numbers, path)).map(drop)
     }
 }
 

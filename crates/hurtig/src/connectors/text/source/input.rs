@@ -107,6 +107,11 @@ impl Bytes {
     }
 }
 
+pub(super) fn is_pipe(path: &Path) -> bool {
+    let metadata = local_path(path).ok().and_then(|path| path.metadata().ok());
+    metadata.is_some_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
 /// All files at or under these paths.
 pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
     let (mut inputs, mut seen) = (Vec::new(), HashMap::new());
