@@ -45,6 +45,8 @@ impl Sums {
         if let Backend::Disk = backend {
             command.args(["-D", "state.backend.type=disk"]);
             command.args(["-D", "taskmanager.memory.managed.size=256kb"]);
+            let working = format!("state.backend.rocksdb.localdir={}", self.scratch.path("work"));
+            command.args(["-D", &working]);
         }
         command
     }

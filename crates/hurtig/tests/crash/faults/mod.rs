@@ -64,7 +64,8 @@ struct Run {
 impl Bench {
     fn command(&self, parallelism: usize, settings: &str, fault: Fault, at: usize) -> Command {
         let root = self.root.display();
-        let mut argument = format!("{root} {parallelism} {settings}");
+        let mut argument =
+            format!("{root} {parallelism} {settings} state.backend.rocksdb.localdir={root}/state");
         if self.scenario != Scenario::WithoutState {
             argument += &format!(
                 " execution.checkpointing.dir={root}/state execution.checkpointing.interval=1ms \

@@ -6,7 +6,8 @@
 //   FAULT_AFTER  if set, counting starts after a rename to a path that ends with this
 //   FAULT_KIND   `kill`, or `error` for ENOSPC or EIO
 //
-// A write that goes wrong writes half of its bytes first. A sync is not passed on, which is faster,
+// A kill counts no call that only reads, since it would leave the same as one at the next call. A
+// write that goes wrong writes half of its bytes first. A sync is not passed on, which is faster,
 // but logs what it would have made durable. The log has one event on each line:
 //
 //   call NAME PATH | fault NAME PATH
@@ -64,7 +65,8 @@ static bool is_watched(const char *path) { return root && !strncmp(path, root, s
 // Starts a call, and returns whether it is the one to go wrong.
 static bool enter(const char *call, const char *path) {
     pthread_mutex_lock(&mutex);
-    bool is_fault = !after && --countdown == 0;
+    bool only_reads = strstr(call, "read") || !strcmp(call, "opendir");
+    bool is_fault = !after && !(kills && only_reads) && --countdown == 0;
     fprintf(events, "%s %s %s\n", is_fault ? "fault" : "call", call, path);
     return is_fault;
 }
@@ -101,7 +103,7 @@ static void note(const char *event, int fd, const char *name) {
 
 static int open_in(int folder, const char *name, int flags, va_list rest) {
     int mode = va_arg(rest, int);
-    INTERCEPT("open", path_of(folder, name), flags & O_CREAT ? ENOSPC : EIO,
+    INTERCEPT(flags & O_ACCMODE ? "open" : "open-to-read", path_of(folder, name), flags & O_CREAT ? ENOSPC : EIO,
               REAL(openat)(folder, name, flags, mode));
     bool is_new = (flags & O_TMPFILE) == O_TMPFILE || faccessat(folder, name, F_OK, 0);
     int fd = REAL(openat)(folder, name, flags, mode);
