@@ -43,7 +43,6 @@ impl<T> Buckets<T> {
     }
 
     /// Sets `path` to the record's subfolder. Each name in it is followed by a slash.
-    #[inline]
     pub(super) fn assign(&self, record: &T, time: &Time, path: &mut String) -> Result {
         path.clear();
         for rule in &self.0 {

@@ -1,7 +1,7 @@
 //! One instance of the file sink.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map::OccupiedEntry},
     fmt::{self, Display},
     mem,
     sync::Arc,
@@ -99,8 +99,14 @@ impl<T> PartWriter<T> {
 
 impl<T: Display + 'static> SinkFunction<T> for PartWriter<T> {
     fn invoke(&mut self, record: T, ctx: &mut Context) -> Result {
-        self.buckets.assign(&record, &ctx.time, &mut self.bucket)?;
-        let file = match self.growing.get_mut(&self.bucket) {
+        // Looking the empty name up would take several times as long as writing a number.
+        let file = if self.buckets.is_empty() {
+            self.growing.first_entry().map(OccupiedEntry::into_mut)
+        } else {
+            self.buckets.assign(&record, &ctx.time, &mut self.bucket)?;
+            self.growing.get_mut(&self.bucket)
+        };
+        let file = match file {
             Some(file) => file,
             None => self.start(),
         };

@@ -141,6 +141,7 @@ impl Splitter {
         Ok(lines)
     }
 
+    #[inline(always)]
     fn take_line(&mut self, line: Range<usize>, lines: &mut SplitLines) -> Result<(), Error> {
         if std::mem::take(&mut self.is_resuming) {
             return if line.is_empty() { Ok(()) } else { Err(self.continued()) };
@@ -152,10 +153,12 @@ impl Splitter {
     }
 
     /// Moves the offset past a part of `partial`.
+    #[inline(always)]
     fn pass(&mut self, part: Range<usize>) {
         self.offset += self.encoding.undecoded_length(&self.partial[part]);
     }
 
+    #[cold]
     fn continued(&self) -> Error {
         let message = format!(
             "cannot read on in {}: the last line that was read, up to byte {}, has become longer \
@@ -199,6 +202,7 @@ impl Decoding {
         (if encoding == UTF_8 { Self::Utf8 } else { utf16() }, mark)
     }
 
+    #[inline(always)]
     fn undecoded_length(&self, decoded: &[u8]) -> u64 {
         let utf16_bytes = |byte: &u8| match byte {
             0x80..0xC0 => 0,
