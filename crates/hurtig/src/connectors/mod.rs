@@ -23,6 +23,7 @@ mod generated;
 mod generator;
 mod line_writer;
 mod print;
+mod reading;
 mod socket;
 mod text;
 

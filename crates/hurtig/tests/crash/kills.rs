@@ -13,9 +13,18 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-/// For a longer search, set `HURTIG_KILLS` and `HURTIG_KILL_SEED`.
 #[test]
 fn a_job_that_is_killed_at_any_moment_loses_and_repeats_nothing() {
+    kill_and_resume(false);
+}
+
+#[test]
+fn a_killed_job_resumes_after_a_consumer_has_taken_its_files() {
+    kill_and_resume(true);
+}
+
+/// For a longer search, set `HURTIG_KILLS` and `HURTIG_KILL_SEED`.
+fn kill_and_resume(has_consumer: bool) {
     let (wanted, mut seed) = (setting("HURTIG_KILLS", 30), setting("HURTIG_KILL_SEED", 1));
     println!("seed {seed}");
     let mut below = |limit: u64| {
@@ -31,6 +40,7 @@ fn a_job_that_is_killed_at_any_moment_loses_and_repeats_nothing() {
     let (mut kills, mut midway, mut jobs) = (0, 0, 0);
     while kills < wanted {
         let (mut job, mut committed, mut patience) = (Sums::new(&input), 0, 100_000);
+        job.has_consumer = has_consumer;
         loop {
             let (parallelism, backend) =
                 (1 + below(5), [Backend::Memory, Backend::Disk][below(2) as usize]);
@@ -56,7 +66,8 @@ fn a_job_that_is_killed_at_any_moment_loses_and_repeats_nothing() {
             patience = if committed > before { patience * 3 / 4 } else { patience * 9 / 8 };
         }
         job.check_complete();
-        assert_same(&sorted(committed_lines(job.scratch.path("out"))), &expected);
+        let folder = job.scratch.path(if has_consumer { "taken" } else { "out" });
+        assert_same(&sorted(committed_lines(folder)), &expected);
         jobs += 1;
     }
     println!("{kills} kills of {jobs} jobs; {midway} left part of the output committed");

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -14,6 +14,8 @@ const KEYS: u64 = 10_000;
 
 pub(crate) struct Sums {
     pub(crate) scratch: Scratch,
+    /// Whether committed files are moved from `out` to `taken` before they are checked.
+    pub(crate) has_consumer: bool,
     /// Every committed file that has been seen, and each key's sum after them.
     seen: BTreeMap<PathBuf, String>,
     sums: HashMap<String, u64>,
@@ -33,7 +35,7 @@ impl Sums {
     pub(crate) fn new(input: &str) -> Self {
         let scratch = Scratch::new();
         scratch.write("in", input);
-        Self { scratch, seen: BTreeMap::new(), sums: HashMap::new() }
+        Self { scratch, has_consumer: false, seen: BTreeMap::new(), sums: HashMap::new() }
     }
 
     pub(crate) fn command(&self, parallelism: u64, backend: Backend) -> Command {
@@ -63,11 +65,26 @@ impl Sums {
         process
     }
 
+    fn committed(&self) -> Vec<PathBuf> {
+        let (files, taken) =
+            (committed_files(self.scratch.path("out")), self.scratch.path("taken"));
+        if !self.has_consumer {
+            return files;
+        }
+        fs::create_dir_all(&taken).unwrap();
+        for file in files {
+            let new = Path::new(&taken).join(file.file_name().unwrap());
+            assert!(!new.exists(), "{} was published twice", file.display());
+            fs::rename(file, new).unwrap();
+        }
+        committed_files(taken)
+    }
+
     /// Checks that no committed file has changed or gone, and that the new ones sort after them and
     /// go on with every sum. Returns how many lines are committed.
     #[track_caller]
     pub(crate) fn check(&mut self) -> u64 {
-        let files = committed_files(self.scratch.path("out"));
+        let files = self.committed();
         assert!(files.iter().take(self.seen.len()).eq(self.seen.keys()), "{files:?}");
         for file in files {
             let text = fs::read_to_string(&file).unwrap();
@@ -95,6 +112,7 @@ impl Sums {
             *expected.entry(line.split_once(' ').unwrap().0.to_owned()).or_default() += 1;
         }
         assert!(self.sums == expected, "some sums are short");
-        assert_eq!(names(self.scratch.path("out")).len(), self.seen.len(), "hidden files are left");
+        let out = self.scratch.path("out");
+        assert_eq!(names(&out).len(), committed_files(&out).len(), "hidden files are left");
     }
 }

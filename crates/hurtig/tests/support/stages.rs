@@ -6,9 +6,10 @@ use hurtig::{Error, connectors::Collected, prelude::*};
 
 use super::{Log, Scratch, configured, each_keyed, mapping, next_records, outcome, start, wait};
 
+type AddSource<T> = Box<dyn Fn(&Environment) -> Stream<T>>;
+
 pub(crate) struct Stages<T> {
-    /// Adds a source, and returns its records.
-    source: Box<dyn Fn(&Environment) -> Stream<T>>,
+    source: AddSource<T>,
     /// Adds what else takes the records.
     rest: Box<dyn Fn(Stream<T>)>,
     pub(crate) savepoint: Option<PathBuf>,

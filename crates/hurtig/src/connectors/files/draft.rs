@@ -21,7 +21,7 @@ pub(super) use layout::Layout;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    RECEIPT, STAGING, Timing, already_exists, check_unlocked,
+    Overwriting, RECEIPT, STAGING, Timing, check_unlocked,
     disk::{self, failed},
     draft_folder, has_later_output, holds_other_things, is_output, lock_folder,
     part_name::{PartName, PartNames},
@@ -34,7 +34,7 @@ pub(super) struct Draft {
     path: PathBuf,
     staging: PathBuf,
     lock: File,
-    overwrite: bool,
+    overwriting: Overwriting,
     pub(super) timing: Timing,
     pub(super) names: PartNames,
     /// With room for every piece that has been handed over.
@@ -77,7 +77,7 @@ struct Piece {
 impl Draft {
     pub(super) fn claim(
         path: &Path,
-        overwrite: bool,
+        overwriting: Overwriting,
         layout: Layout,
         job: &JobContext<'_>,
     ) -> Result<Self, Error> {
@@ -93,7 +93,7 @@ impl Draft {
             lock: lock_folder(&staging, &path)?,
             path,
             staging,
-            overwrite,
+            overwriting,
             timing: Timing::of(job),
             names: PartNames::new(job),
             layout: Mutex::new(layout),
@@ -118,7 +118,7 @@ impl Draft {
             }
             has_output = !old.is_empty();
         }
-        if has_output && !self.overwrite { Err(already_exists(&self.path)) } else { Ok(()) }
+        if has_output { self.overwriting.check(&self.path) } else { Ok(()) }
     }
 
     fn new_output(&self) -> PathBuf {

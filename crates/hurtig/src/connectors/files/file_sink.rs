@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{
+    Overwriting,
     buckets::{Buckets, Rule},
     folder::{Folder, Parts},
     part_writer::{PartWriter, Rolling},
@@ -129,10 +130,10 @@ impl<T: Display + 'static> Sink<T> for FileSink<T> {
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         self.buckets.check()?;
-        let overwrite = self.overwrite || job.config().overwrite_files();
         let path = local_path(&self.path)?;
+        let overwriting = Overwriting::of(&path, self.overwrite, job);
         self.folder =
-            Some(Arc::new(Folder::claim(path, overwrite, !self.buckets.is_empty(), job)?));
+            Some(Arc::new(Folder::claim(path, overwriting, !self.buckets.is_empty(), job)?));
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use receipt::Receipt;
 use walkdir::WalkDir;
 
 use super::{
-    STAGING, Timing, already_exists, check_unlocked,
+    Overwriting, STAGING, Timing, check_unlocked,
     disk::{self, failed, file_name},
     draft_folder, has_later_output, holds_other_things, is_output, lock_folder,
     part_name::{PartName, PartNames},
@@ -41,7 +41,7 @@ pub(super) struct Folder {
 impl Folder {
     pub(super) fn claim(
         path: PathBuf,
-        overwrite: bool,
+        overwriting: Overwriting,
         has_buckets: bool,
         job: &JobContext<'_>,
     ) -> Result<Self, Error> {
@@ -64,7 +64,7 @@ impl Folder {
             has_finished: OnceLock::new(),
             old: Mutex::default(),
         };
-        folder.take_over(overwrite, job.restored()).inspect_err(|_| {
+        folder.take_over(overwriting, job.restored()).inspect_err(|_| {
             // This fails, as it should, if anything is staged.
             fs::remove_dir(&folder.staging).ok();
             folder.unlock();
@@ -74,7 +74,11 @@ impl Folder {
 
     /// Deals with what earlier runs have left. A job that is refused removes nothing that another
     /// may need.
-    fn take_over(&self, overwrite: bool, restored: Option<CheckpointId>) -> Result<(), Error> {
+    fn take_over(
+        &self,
+        overwriting: Overwriting,
+        restored: Option<CheckpointId>,
+    ) -> Result<(), Error> {
         let job = &self.names.job;
         if let Some(restored) = restored {
             self.check_nothing_after(restored)?;
@@ -92,8 +96,8 @@ impl Folder {
                 old.push(entry);
             }
         }
-        if !old.is_empty() && !overwrite {
-            return Err(already_exists(&self.path));
+        if !old.is_empty() {
+            overwriting.check(&self.path)?;
         }
         *self.old() = old;
         fs::create_dir_all(&self.staging).map_err(failed("create", &self.staging))

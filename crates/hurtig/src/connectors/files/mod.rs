@@ -22,6 +22,7 @@ use disk::{failed, file_name};
 pub use file_sink::FileSink;
 pub use text_file::TextFileSink;
 
+use super::reading::Reading;
 use crate::{Error, ErrorKind, JobContext};
 
 /// The hidden folder of a [`FileSink`], inside its output.
@@ -55,12 +56,44 @@ impl Timing {
     }
 }
 
-fn refusal(path: &Path, problem: &str) -> Error {
-    Error::new(ErrorKind::Invalid, format!("cannot write to {}: {problem}", path.display()))
+/// Whether output that is at a sink's path may be replaced.
+#[derive(Clone, Copy, Debug)]
+enum Overwriting {
+    NotChosen,
+    /// The job reads it, and would replace it before it has read all.
+    TooEarly,
+    Allowed,
 }
 
-fn already_exists(path: &Path) -> Error {
-    refusal(path, "it already has output; choose another path, or set `fs.overwrite-files=true`")
+impl Overwriting {
+    fn of(path: &Path, is_chosen: bool, job: &JobContext<'_>) -> Self {
+        if !is_chosen && !job.config().overwrite_files() {
+            Self::NotChosen
+        } else if Timing::of(job) != Timing::AtEnd && Reading::overlaps(job.job_id(), path) {
+            Self::TooEarly
+        } else {
+            Self::Allowed
+        }
+    }
+
+    /// For a path that has output.
+    fn check(self, path: &Path) -> Result<(), Error> {
+        let problem = match self {
+            Self::NotChosen => {
+                "it already has output; choose another path, or set `fs.overwrite-files=true`"
+            }
+            Self::TooEarly => {
+                "it is input of the job, and would be replaced before it has been read; choose \
+                 another path"
+            }
+            Self::Allowed => return Ok(()),
+        };
+        Err(refusal(path, problem))
+    }
+}
+
+fn refusal(path: &Path, problem: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("cannot write to {}: {problem}", path.display()))
 }
 
 fn has_later_output(path: &Path) -> Error {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Timing,
+    Overwriting, Timing,
     draft::{Addition, Draft, Extent, Layout},
     part_name::PartName,
 };
@@ -69,12 +69,12 @@ impl<T: Display> Sink<T> for TextFileSink {
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let path = local_path(&self.path)?;
-        let overwrite = self.overwrite || job.config().overwrite_files();
+        let overwriting = Overwriting::of(&path, self.overwrite, job);
         let is_folder = job.parallelism() > 1
             || job.config().always_create_directory()
             || path.to_string_lossy().ends_with(is_separator);
         let layout = Layout { is_folder, lengths: vec![0; job.parallelism()] };
-        self.draft = Some(Arc::new(Draft::claim(&path, overwrite, layout, job)?));
+        self.draft = Some(Arc::new(Draft::claim(&path, overwriting, layout, job)?));
         Ok(())
     }
 

@@ -27,6 +27,7 @@ use crate::{
     Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
     connectors::{
         lock,
+        reading::Reading,
         socket::{connect, tcp_address},
     },
 };
@@ -158,6 +159,7 @@ impl TextSource {
             inputs: Arc::default(),
             connection: Mutex::new(None),
             parked: Parked::default(),
+            reading: None,
             readers: 1,
             is_checkpointed: false,
         }
@@ -169,6 +171,7 @@ struct Blocks {
     inputs: Arc<[Input]>,
     connection: Mutex<Option<TcpStream>>,
     parked: Parked,
+    reading: Option<Reading>,
     readers: usize,
     is_checkpointed: bool,
 }
@@ -203,7 +206,10 @@ impl Source for Blocks {
         }
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
-            Address::Paths(paths) => input::list(paths)?,
+            Address::Paths(paths) => {
+                self.reading = Some(Reading::announce(job.job_id(), paths));
+                input::list(paths)?
+            }
             Address::String { text, .. } => single(Content::Text(Arc::clone(text))),
             Address::Stdin => single(Content::Stream),
             Address::Socket(address) => {

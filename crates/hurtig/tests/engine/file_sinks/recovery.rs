@@ -97,6 +97,19 @@ fn restarts_repeat_nothing() {
 }
 
 #[test]
+fn a_checkpointed_job_cannot_overwrite_its_own_input() {
+    for layout in LAYOUTS {
+        let (scratch, state) = (Scratch::new(), Scratch::new());
+        let (env, path) = (restarting(2, &state.path("")), scratch.path("out"));
+        layout.write(&[1, 2], &path, false).unwrap();
+        let numbers = env.read_text(TextSource::file(&path)).parse(|line| Ok(line.parse()?));
+        layout.attach(numbers, &path, true);
+        assert_says(failure(env), "it is input of the job, and would be replaced before");
+        assert_only_output(&scratch, &[1, 2]);
+    }
+}
+
+#[test]
 fn a_files_name_has_its_checkpoint_and_its_job() {
     let (scratch, (sender, receiver)) = (Scratch::new(), mpsc::channel());
     let (state, path) = (scratch.path("state"), scratch.path("out"));
