@@ -37,9 +37,9 @@ fn kill_and_resume(has_consumer: bool) {
     execute("keyed_sum", &["--input", &file, "--output", &out]).success();
     let expected = sorted(committed_lines(out));
 
-    let (mut kills, mut midway, mut jobs) = (0, 0, 0);
+    let (mut kills, mut early, mut midway, mut jobs) = (0, 0, 0, 0);
     while kills < wanted {
-        let (mut job, mut committed, mut patience) = (Sums::new(&input), 0, 100_000);
+        let (mut job, mut committed, mut patience) = (Sums::new(&input), 0, 4_000);
         job.has_consumer = has_consumer;
         loop {
             let (parallelism, backend) =
@@ -61,17 +61,24 @@ fn kill_and_resume(has_consumer: bool) {
                 break;
             }
             kills += 1;
+            early += u64::from(committed == 0);
             midway += u64::from((1..LINES).contains(&committed));
-            // On a slow machine the runs must get longer, or none would reach a checkpoint.
-            patience = if committed > before { patience * 3 / 4 } else { patience * 9 / 8 };
+            // Runs get longer until one reaches a checkpoint, however slow the machine is.
+            patience = match committed {
+                0 => patience * 3 / 2,
+                _ if committed > before => patience * 3 / 4,
+                _ => patience * 9 / 8,
+            };
         }
         job.check_complete();
         let folder = job.scratch.path(if has_consumer { "taken" } else { "out" });
         assert_same(&sorted(committed_lines(folder)), &expected);
         jobs += 1;
     }
-    println!("{kills} kills of {jobs} jobs; {midway} left part of the output committed");
-    assert!(midway > 0);
+    println!(
+        "{kills} kills of {jobs} jobs: {early} before any commit, {midway} with part of the output"
+    );
+    assert!(early > 0 && midway > 0);
 }
 
 #[test]
