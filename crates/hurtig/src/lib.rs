@@ -28,6 +28,7 @@
 //! | apply rules that change | [`Stream::broadcast`], [`KeyedBroadcastProcessFunction`] |
 //! | share data that does not | [`Stream::into_broadcast_variable`], [`Environment::register_cached_file`] |
 //! | go by time | [`Stream::assign_timestamps_and_watermarks`], [`Timers`], [`window`], [`KeyedStream::interval_join`] |
+//! | survive failures and upgrades | [`Job`], [`OperatorStates`], [`Ttl`], [`Environment::migrate_state`] |
 //! | test a job | [`testing`] |
 //! | count | [`accumulator`] |
 //! | take the standard flags | [`cli`] |
@@ -116,6 +117,7 @@ mod guide {
         functions "docs/functions.md"
         time "docs/time.md"
         windows "docs/windows.md"
+        state "docs/state.md"
         testing "docs/testing.md"
     }
 }

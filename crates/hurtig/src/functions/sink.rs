@@ -62,7 +62,9 @@ pub trait Sink<T>: Send + Sync + 'static {
 
     /// Publishes the transactions of a complete checkpoint, oldest first. There may be none.
     ///
-    /// A job that restores the checkpoint calls this again, so it must skip what is published.
+    /// A job that restores the checkpoint calls this again, so it must skip what is published. A
+    /// savepoint drops its transactions once they are committed, so keep whatever else a restored
+    /// sink must know in operator state.
     fn commit(&self, _transactions: Vec<Self::Transaction>, _checkpoint: CheckpointId) -> Result {
         Ok(())
     }

@@ -50,16 +50,21 @@ enum Silence {
 }
 
 impl Splits {
-    pub(crate) fn new(instance: &Arc<InstanceInfo>, restored: Option<&Restored>) -> Self {
+    pub(crate) fn new(
+        instance: &Arc<InstanceInfo>,
+        restored: Option<&Restored>,
+        has_splits: bool,
+    ) -> Self {
         let (instance, rules) = (Arc::clone(instance), instance.operator.split_rules.clone());
         let name = format!("instance {}", instance.index);
         let predecessors = restored.iter().flat_map(|restored| restored.predecessors());
         let mut watermarks: HashMap<_, _> =
             predecessors.flat_map(|own| own.split_watermarks.clone()).collect();
-        if restored.is_some_and(Restored::is_rescaled) {
-            // What an instance reads has changed.
-            watermarks.remove(&name);
+        // After a rescale, an instance reads something else than the one that had its name.
+        if restored.is_some_and(Restored::is_rescaled) && !has_splits {
+            watermarks.clear();
         }
+        let own_splits = if has_splits { std::mem::take(&mut watermarks) } else { HashMap::new() };
         let mut splits = Self {
             restored: watermarks,
             instance,
@@ -70,6 +75,7 @@ impl Splits {
             has_paused: Cell::new(false),
         };
         splits.open(WHOLE, name);
+        splits.restored = own_splits;
         splits
     }
 

@@ -45,7 +45,7 @@ pub(crate) fn open_source<S: Source>(wiring: Wiring, source: &S) -> Result<Box<d
         reader,
         out: Collector::new(main, &instance, &now),
         now,
-        splits: Splits::new(&instance, restored),
+        splits: Splits::new(&instance, restored, source.has_splits()),
         has_splits: source.has_splits(),
         is_idle: false,
         is_finished: restored.is_some_and(Restored::is_finished),

@@ -83,15 +83,17 @@ impl AggregateFunction for Total {
     }
 }
 
+type EachKind = (
+    ValueState<Awkward>,
+    ExpiringValueState<u64>,
+    ListState<u64>,
+    MapState<u64, u64>,
+    ReducingState<u64>,
+    AggregatingState<Total>,
+);
+
 struct Everything {
-    keyed: (
-        ValueState<Awkward>,
-        ExpiringValueState<u64>,
-        ListState<u64>,
-        MapState<u64, u64>,
-        ReducingState<u64>,
-        AggregatingState<Total>,
-    ),
+    keyed: EachKind,
     recent: (ListState<u64>, MapState<u64, u64>),
     timers: [Timers; 2],
     rules: BroadcastState<String, u64>,
