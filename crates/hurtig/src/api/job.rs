@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     basics::{error::Error, handle::opaque_debug, ids::CheckpointId, path::local_path},
-    functions::SplitStatus,
+    functions::{
+        SplitStatus,
+        accumulator::{Accumulator, AccumulatorHandle},
+    },
 };
 
 /// A running job, from [`Environment::execute_async`](super::Environment::execute_async). Dropping
@@ -82,6 +85,16 @@ impl Job {
     /// A way to cancel the job while another thread waits for it.
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
+    }
+
+    /// An accumulator's result so far, over all instances. It is `None` once the job has ended, and
+    /// while it waits to restart.
+    ///
+    /// # Panics
+    /// If the accumulator belongs to another job.
+    #[doc(alias = "getAccumulators")]
+    pub fn accumulator<A: Accumulator>(&self, accumulator: AccumulatorHandle<A>) -> Option<A::Out> {
+        Some(self.canceller.0.live_accumulators()?.get(accumulator))
     }
 
     /// The split that is furthest behind in event time, and so holds the watermark back: one for

@@ -157,24 +157,29 @@ impl Execution {
     /// Waits until the sources have nothing to read, and all that they have read has had its full
     /// effect. Returns false if the job ends instead.
     ///
-    /// A round goes through the whole job, so a *tick*, one round in which no source reads
+    /// A round goes through the whole job, so one round in which no source reads
     /// anything, shows that. It takes two, because the first may have begun before the call.
     pub(crate) fn settle(&self) -> bool {
         let mut quiet_ticks = 0;
         while quiet_ticks < 2 {
             let reads = self.reads.load(Ordering::SeqCst);
-            let mut state = self.state();
-            state.is_ticking = true;
-            self.tick_requested.store(true, Ordering::SeqCst);
-            state.threads.iter().take(1).for_each(Thread::unpark);
-            drop(state);
-            if self.wait_for_end(None, |state| !state.is_ticking) {
+            if !self.tick() {
                 return false;
             }
             quiet_ticks =
                 if self.reads.load(Ordering::SeqCst) == reads { quiet_ticks + 1 } else { 0 };
         }
         true
+    }
+
+    /// Waits for a round to get through the job. Returns false if the job ends instead.
+    pub(crate) fn tick(&self) -> bool {
+        let mut state = self.state();
+        state.is_ticking = true;
+        self.tick_requested.store(true, Ordering::SeqCst);
+        state.threads.iter().take(1).for_each(Thread::unpark);
+        drop(state);
+        !self.wait_for_end(None, |state| !state.is_ticking)
     }
 
     /// Returns false if the time is up, or `is_enough`, before the job has ended.

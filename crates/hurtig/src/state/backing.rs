@@ -29,6 +29,9 @@ const CHANGED: u8 = 4;
 /// How many keys are loaded at once for their timers.
 const WOKEN_AT_ONCE: usize = 256;
 
+/// How many rows are fetched into the CPU's cache together before they are encoded.
+const WRITTEN_AT_ONCE: usize = 32;
+
 /// How many keys ahead a look-up is prepared.
 const LOOK_AHEAD: usize = 4;
 
@@ -271,21 +274,37 @@ impl Backing {
         show(Entry { hash: hash.0, key, value: (!value.is_empty()).then_some(value) })
     }
 
-    /// Adds the changed rows to the changes, and returns the slots of those that are empty.
-    fn write_changed(&mut self, rows: &mut Rows<'_>) -> Result<Vec<KeySlot>, Error> {
+    fn changed_slots(&self) -> Vec<KeySlot> {
+        let mut changed = Vec::new();
+        for (first, flags) in (0..).step_by(16).zip(self.flags.chunks(16)) {
+            if flags.iter().fold(0, |all, flags| all | flags) & CHANGED != 0 {
+                changed.extend(
+                    (first..)
+                        .zip(flags)
+                        .filter(|(_, flags)| *flags & CHANGED != 0)
+                        .map(|(slot, _)| slot),
+                );
+            }
+        }
+        changed
+    }
+
+    /// Adds rows to the changes, and returns the slots of those that are empty.
+    fn write(&mut self, rows: &mut Rows<'_>, slots: &[KeySlot]) -> Result<Vec<KeySlot>, Error> {
         let mut empty = Vec::new();
-        for slot in 0..self.flags.len() {
-            let mut flags = self.flags[slot];
-            if flags & CHANGED != 0 {
-                self.encode(rows, slot as KeySlot, |entry| {
+        for slots in slots.chunks(WRITTEN_AT_ONCE) {
+            rows.prefetch(slots);
+            for &slot in slots {
+                let mut flags = self.flags[slot as usize];
+                self.encode(rows, slot, |entry| {
                     if entry.value.is_some() || flags & STORED != 0 {
                         self.pager.changes.borrow_mut().put(entry);
                         flags |= STORED;
                     }
-                    empty.extend(entry.value.is_none().then_some(slot as KeySlot));
+                    empty.extend(entry.value.is_none().then_some(slot));
                     Ok(())
                 })?;
-                self.flags[slot] = flags & !CHANGED;
+                self.flags[slot as usize] = flags & !CHANGED;
             }
         }
         Ok(empty)
@@ -296,16 +315,18 @@ impl Backing {
         rows: &mut Rows<'_>,
         snapshot: &mut Snapshot,
     ) -> Result<(), Error> {
-        let count =
-            |mask, wanted| self.flags.iter().filter(|&&flags| flags & mask == wanted).count();
-        let has_mostly_changed = count(CHANGED, CHANGED) > 3 * count(STORED | CHANGED, STORED);
+        let mut changed = self.changed_slots();
         // When most has changed, writing the rest too costs less than merging later.
-        if !self.has_evicted && !self.pager.has_pages.get() && has_mostly_changed {
+        if !self.has_evicted
+            && !self.pager.has_pages.get()
+            && changed.len() > rows.keys.len() / 4 * 3
+        {
             self.flags.fill(LOADED | CHANGED);
+            changed = self.changed_slots();
             self.pager.changes.take();
             self.pager.store.borrow_mut().clear();
         }
-        let empty = self.write_changed(rows)?;
+        let empty = self.write(rows, &changed)?;
         // Where rows are looked up, a removal must be remembered until the store has written it.
         if !self.has_evicted {
             empty.iter().for_each(|&slot| self.flags[slot as usize] = 0);
@@ -340,7 +361,7 @@ impl Backing {
     pub(super) fn evict(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
         rows.schedule_sweeps();
         rows.touched.iter().for_each(|&slot| self.flags[slot as usize] |= CHANGED);
-        self.write_changed(rows)?;
+        self.write(rows, &self.changed_slots())?;
         self.pager.write_out()?;
         for (alarm, agenda) in Alarm::ALL.into_iter().zip(&mut self.agendas) {
             let mut encoder = self.pager.encoder.borrow_mut();

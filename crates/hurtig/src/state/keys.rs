@@ -143,7 +143,9 @@ impl<K> KeyTable<K> {
 /// A [`KeyTable`] of any type.
 pub(super) trait AnyKeys {
     fn slots(&self) -> usize;
+    fn len(&self) -> usize;
     fn slot_bytes(&self) -> usize;
+    fn prefetch(&self, slots: &[KeySlot]);
     /// Writes a slot's key and returns its hash, unless the slot is free.
     fn write(&self, slot: KeySlot, encoder: &mut FixedEncoder) -> Result<Option<KeyHash>, Error>;
     /// The slot of the key that these bytes hold.
@@ -155,6 +157,14 @@ pub(super) trait AnyKeys {
 impl<K: Key> AnyKeys for KeyTable<K> {
     fn slots(&self) -> usize {
         self.slots()
+    }
+
+    fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    fn prefetch(&self, slots: &[KeySlot]) {
+        self.prefetch_keys(slots);
     }
 
     fn slot_bytes(&self) -> usize {

@@ -33,6 +33,11 @@ impl Rows<'_> {
         all_columns(self.states, self.timers).for_each(|column| column.grow(self.keys.slots()));
     }
 
+    pub(super) fn prefetch(&mut self, slots: &[KeySlot]) {
+        self.keys.prefetch(slots);
+        all_columns(self.states, self.timers).for_each(|column| column.prefetch(slots));
+    }
+
     /// What a row takes without the memory that it points to.
     pub(super) fn row_bytes(&mut self) -> usize {
         let cells = all_columns(self.states, self.timers).map(|column| column.cell_bytes());

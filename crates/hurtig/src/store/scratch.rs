@@ -35,6 +35,13 @@ impl Scratch {
         Ok(folder.insert(own).0.join(format!("{segment:016x}")))
     }
 
+    /// For the end of a job, when a thread that is just ending may still hold this.
+    pub(crate) fn remove(&self) {
+        if let Some((path, _)) = &*self.folder.lock().unwrap_or_else(PoisonError::into_inner) {
+            fs::remove_dir_all(path).ok();
+        }
+    }
+
     fn create(&self) -> io::Result<(PathBuf, File)> {
         fs::create_dir_all(&self.parent)?;
         for entry in fs::read_dir(&self.parent)?.flatten() {
@@ -61,9 +68,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Some((path, _)) = self.folder.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            fs::remove_dir_all(path).ok();
-        }
+        self.remove();
     }
 }
 

@@ -54,7 +54,7 @@ fn a_bad_setting_is_explained() {
 fn a_key_for_the_jvm_is_reported_as_ignored() {
     let ending = execute("keyed_sum", &["-D", "taskmanager.memory.process.size=1g"]);
     assert_eq!((ending.code, ending.stdout.len()), (Some(0), 5));
-    assert_says(ending.stderr, "cluster has: taskmanager.memory.process.size");
+    assert_says(ending.stderr, "its JVM: taskmanager.memory.process.size");
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::{
         error::{Error, ErrorKind},
         ids::CheckpointId,
     },
-    functions::JobInfo,
+    functions::{JobInfo, accumulator::Accumulators},
 };
 
 #[derive(Default)]
@@ -76,6 +76,14 @@ impl Control {
 
     pub(in crate::api) fn info(&self) -> Option<Arc<JobInfo>> {
         self.state().attempt.as_ref().map(|attempt| Arc::clone(&attempt.info))
+    }
+
+    /// `None` unless an attempt is running.
+    pub(in crate::api) fn live_accumulators(&self) -> Option<Accumulators> {
+        let Attempt { execution, info } = self.state().attempt.clone()?;
+        info.request_accumulators();
+        // The first round may have begun before the request.
+        (execution.tick() && execution.tick()).then(|| info.merge_accumulators())
     }
 
     /// The supervisor holds the execution's lock while it takes ours, so this must not do the reverse.

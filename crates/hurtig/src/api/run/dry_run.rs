@@ -56,7 +56,10 @@ impl RestoreReport {
         let attempt = job.launch(info, operators, &start, CheckpointId::FIRST);
         let has_settled = attempt.execution.settle();
         attempt.execution.cancel();
-        attempt.execution.wait().or_else(|error| if has_settled { Ok(()) } else { Err(error) })?;
+        let outcome = attempt.execution.wait();
+        start.scratch.remove();
+        job.cache.remove();
+        outcome.or_else(|error| if has_settled { Ok(()) } else { Err(error) })?;
 
         let (mut saved, mut declared) = (BTreeSet::new(), attempt.info.declared_states());
         for (identity, operator) in &checkpoint.manifest.operators {

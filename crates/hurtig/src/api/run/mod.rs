@@ -132,6 +132,7 @@ impl Running {
         self.control.close();
         let Self { job, attempt: Attempt { info, .. }, checkpoints, mut sinks, started, .. } = self;
         job.cache.remove();
+        info.scratch.remove();
         let outcome = ending.and_then(|ending| {
             let accumulators = Task::contain(|| Ok(info.merge_accumulators()))
                 .map_err(|error| error.with_note("an accumulator's `merge` failed".into()))?;
