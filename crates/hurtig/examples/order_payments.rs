@@ -56,7 +56,7 @@ fn main() -> Result {
     let disorder = Duration::from_millis(args.out_of_order);
     let orders = args.io.read(&env, SAMPLE, fields::<Row<String>>);
     let payments = env
-        .read_text(TextSource::address_or(args.payments, SAMPLE_PAYMENTS))
+        .read_text(TextSource::address_or(args.payments, SAMPLE_PAYMENTS).named("Payments"))
         .parse(fields::<Row<Decimal>>);
     let paid = by_order(orders, disorder)
         .interval_join(by_order(payments, disorder), 0..=args.within)

@@ -136,7 +136,9 @@ fn main() -> Result {
             .key_by_ref(|(id, ..)| id)
     };
     let requests = args.io.read(&env, SAMPLE, fields);
-    let replies = env.read_text(TextSource::address_or(args.replies, SAMPLE_REPLIES)).parse(fields);
+    let replies = env
+        .read_text(TextSource::address_or(args.replies, SAMPLE_REPLIES).named("Replies"))
+        .parse(fields);
     let pairs = by_id(requests).connect(by_id(replies)).process("join", move |rt| {
         let [unanswered, unasked, late_request, late_reply] = outputs;
         let (requests, replies) = (rt.list_state("requests")?, rt.list_state("replies")?);

@@ -8,7 +8,8 @@ use super::error::Error;
 
 /// The local path that a plain path or a `file:` address stands for.
 ///
-/// A plain path is returned as it is. `file:///a/b`, `file:/a/b` and `file://localhost/a/b` all
+/// A plain path is returned as it is, except that `~` at its start is the home folder.
+/// `file:///a/b`, `file:/a/b` and `file://localhost/a/b` all
 /// give `/a/b`. In an address, `%20` and the like are decoded and every other character stands for
 /// itself, even `#` and `?`. So a name that really contains `%20` needs `%2520`, or a plain path.
 ///
@@ -24,6 +25,10 @@ fn resolve(address: &Path) -> Result<PathBuf, Error> {
     let bytes = address.as_os_str().as_encoded_bytes();
     if bytes.is_empty() {
         return Err(Error::invalid("the path is empty"));
+    }
+    // No shell does this for a setting's value.
+    if let Some((home, rest)) = std::env::home_dir().zip(address.strip_prefix("~").ok()) {
+        return Ok(home.join(rest));
     }
     let Some((scheme, rest)) = split_scheme(bytes) else { return Ok(address.to_owned()) };
     let path = match (scheme.eq_ignore_ascii_case("file"), rest.strip_prefix(b"//")) {

@@ -54,6 +54,12 @@ pub(crate) struct Draft {
 impl Folder {
     pub(crate) fn claim(path: &Path, sharing: Sharing) -> Result<Self, Error> {
         let path = std::path::absolute(path).map_err(failed("find", path))?;
+        if path.exists() && !path.is_dir() {
+            return Err(Error::invalid(format!(
+                "cannot keep state in {}: it is not a folder",
+                path.display()
+            )));
+        }
         let new = path.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(&path).map_err(failed("create", &path))?;
         let lock = File::open(&path).map_err(failed("open", &path))?;

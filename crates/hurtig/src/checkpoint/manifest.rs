@@ -34,8 +34,7 @@ pub(crate) struct Manifest {
     /// That of the savepoint that the job was last started from.
     pub(crate) origin: Option<u64>,
     pub(crate) processing_time: Timestamp,
-    /// Whether all input had ended.
-    pub(crate) is_finished: bool,
+    pub(crate) is_savepoint: bool,
     pub(crate) segments: Vec<SegmentInfo>,
     pub(crate) shapes: BTreeSet<Vec<String>>,
     pub(crate) accumulators: BTreeMap<String, ByteBuf>,
@@ -118,6 +117,10 @@ impl SavedOperator {
 }
 
 impl Manifest {
+    pub(crate) fn is_finished(&self) -> bool {
+        self.operators.values().all(SavedOperator::is_finished)
+    }
+
     /// Adds an operator's next instance, and returns the layers that the checkpoint needs for it.
     pub(crate) fn add(&mut self, operator: &str, snapshot: Snapshot) -> Vec<Layer> {
         let saved = self.operators.entry(operator.to_owned()).or_default();

@@ -21,6 +21,17 @@ impl Reading {
         Self(job)
     }
 
+    /// Whether files in this folder would be taken for the job's input.
+    pub(super) fn lists(job: JobId, folder: &Path) -> bool {
+        let Ok(folder) = fs::canonicalize(folder) else { return false };
+        let is_visible = |inner: &Path| {
+            !inner.iter().any(|name| matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]))
+        };
+        lock(&PATHS)
+            .iter()
+            .any(|(own, input)| *own == job && folder.strip_prefix(input).is_ok_and(is_visible))
+    }
+
     /// Whether the job reads this path, something in it, or a folder that it is in.
     pub(super) fn overlaps(job: JobId, path: &Path) -> bool {
         let Ok(path) = fs::canonicalize(path) else { return false };

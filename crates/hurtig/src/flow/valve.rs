@@ -28,8 +28,9 @@ struct Valve {
 struct Lane {
     watermark: Timestamp,
     state: State,
-    /// After a restore every lane starts behind the watermark, which does not make it a laggard.
-    is_heard: bool,
+    /// Only a lane that has said it is active can be a laggard. After a restore others may be behind
+    /// too, but only because their senders do not know exactly where they were.
+    has_woken: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -116,25 +117,27 @@ impl Valves {
 
 impl Valve {
     fn new(lanes: usize, ignores_laggards: bool) -> Self {
-        let lanes = vec![Lane { watermark: NO_TIME, state: State::Active, is_heard: false }; lanes];
+        let lanes =
+            vec![Lane { watermark: NO_TIME, state: State::Active, has_woken: false }; lanes];
         Self { lanes, watermark: NO_TIME, state: State::Active, ignores_laggards }
     }
 
     #[inline]
     fn apply(&mut self, lane: usize, change: Change, mut emit: impl FnMut(Change)) {
         let lane = &mut self.lanes[lane];
-        let is_first = !std::mem::replace(&mut lane.is_heard, true);
+        let wakes = matches!(change, Change::State(State::Active))
+            && !std::mem::replace(&mut lane.has_woken, true);
         match change {
             _ if lane.state == State::Finished => return,
             Change::Watermark(time) if time > lane.watermark => lane.watermark = time,
             Change::State(state) if state != lane.state => lane.state = state,
-            _ if is_first => {}
+            _ if wakes => {}
             _ => return,
         }
         let lanes = |state| self.lanes.iter().filter(move |lane| lane.state == state);
         let times = |state| lanes(state).map(|lane| lane.watermark);
         let (state, watermark) = if lanes(State::Active).next().is_some() {
-            let is_laggard = |lane: &Lane| lane.watermark < self.watermark && lane.is_heard;
+            let is_laggard = |lane: &Lane| lane.watermark < self.watermark && lane.has_woken;
             let counted =
                 lanes(State::Active).filter(|lane| !(self.ignores_laggards && is_laggard(lane)));
             (State::Active, counted.map(|lane| lane.watermark).min())

@@ -10,13 +10,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::basics::{
-    error::Error,
-    handle::{Registry, handle},
-    path::local_path,
+use crate::{
+    basics::{
+        error::Error,
+        handle::{Registry, handle},
+        path::local_path,
+    },
+    store::Scratch,
 };
 
 handle! {
@@ -44,38 +46,27 @@ impl CacheEntry {
 
 pub(crate) struct Cache {
     pub(super) entries: Registry<CacheEntry>,
-    folder: Option<TempDir>,
+    folder: Scratch,
 }
 
 impl Cache {
     pub(crate) fn fill(mut entries: Registry<CacheEntry>, temp_dir: &Path) -> Result<Self, Error> {
         let names: Vec<_> = entries.names().map(str::to_owned).collect();
-        if names.is_empty() {
-            return Ok(Self { entries, folder: None });
-        }
-        let folder = tempfile::Builder::new()
-            .prefix("hurtig-cache-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(temp_dir)
-            .map_err(|cause| Error::io("cannot make a folder for the distributed cache", cause))?;
+        let scratch = Scratch::new(temp_dir.to_owned(), None);
         for (index, (entry, name)) in entries.values_mut().zip(names).enumerate() {
-            let original = local_path(&entry.original)?;
+            let (original, folder) = (local_path(&entry.original)?, scratch.path()?);
             let file_name = original.file_name().unwrap_or("file".as_ref());
-            entry.copy = folder.path().join(index.to_string()).join(file_name);
-            copy_tree(&original, &entry.copy, entry.executable, folder.path()).map_err(
-                |cause| {
-                    Error::io(format!("cannot cache {} as `{name}`", original.display()), cause)
-                },
-            )?;
+            entry.copy = folder.join(index.to_string()).join(file_name);
+            copy_tree(&original, &entry.copy, entry.executable, &folder).map_err(|cause| {
+                Error::io(format!("cannot cache {} as `{name}`", original.display()), cause)
+            })?;
         }
-        Ok(Self { entries, folder: Some(folder) })
+        Ok(Self { entries, folder: scratch })
     }
 
     /// Removes the copies. Threads that outlive the job must not delay that.
     pub(crate) fn remove(&self) {
-        if let Some(Err(error)) = self.folder.as_ref().map(fs::remove_dir_all) {
-            tracing::warn!("cannot remove the distributed cache: {error}");
-        }
+        self.folder.remove();
     }
 
     /// Makes an error name the original file, since the copy will be gone when it is read.

@@ -60,12 +60,18 @@ pub(crate) struct JobInfo {
     pub(crate) budget: Option<usize>,
     pub(crate) takes_checkpoints: bool,
     pub(crate) awaits_checkpoint: AtomicBool,
+    /// Rises when something happens that no record has caused, and that a checkpoint should save.
+    pub(crate) alarms: AtomicU64,
     pub(crate) reports: Mutex<Reports>,
 }
 
 impl JobInfo {
     pub(crate) fn awaits_checkpoint(&self) -> bool {
         self.awaits_checkpoint.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn count_alarm(&self) {
+        self.alarms.fetch_add(1, Ordering::SeqCst);
     }
 
     /// Its files then last only as long as some state needs them.

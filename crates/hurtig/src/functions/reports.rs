@@ -8,7 +8,11 @@ use std::{
 };
 
 use super::{InstanceInfo, JobInfo, OperatorInfo, accumulator::Accumulators};
-use crate::checkpoint::{SavedOperator, Snapshot};
+use crate::{
+    basics::time::{NO_TIME, Timestamp},
+    checkpoint::{SavedOperator, Snapshot},
+    flow::SplitId,
+};
 
 /// An operator's number in the plan, and the index of one of its instances.
 type InstanceKey = (usize, usize);
@@ -18,9 +22,13 @@ pub(crate) struct Reports {
     accumulators: BTreeMap<InstanceKey, Accumulators>,
     progress: BTreeMap<InstanceKey, (u64, u64)>,
     /// For an operator's name, each instance's count.
-    oddities: BTreeMap<(Oddity, Arc<str>), BTreeMap<usize, u64>>,
+    oddities: BTreeMap<(Oddity, Arc<str>), BTreeMap<InstanceKey, u64>>,
     /// Each with its operator's identity.
     snapshots: BTreeMap<InstanceKey, (Arc<str>, Snapshot, Accumulators)>,
+    /// For a checkpoint: the names of each source instance's splits, and how far any instance that
+    /// makes watermarks has seen them come. The source hears that only rounds later.
+    splits: BTreeMap<InstanceKey, Vec<(SplitId, String)>>,
+    split_watermarks: BTreeMap<SplitId, Timestamp>,
     /// The identity of an operator, and the name of a state that it has declared.
     states: BTreeSet<(String, String)>,
 }
@@ -80,9 +88,21 @@ impl JobInfo {
 
     /// The instances' snapshots in their order, and the accumulators at that point.
     pub(crate) fn take_snapshots(&self) -> (Vec<(Arc<str>, Snapshot)>, Accumulators) {
-        let handed_in = mem::take(&mut self.reports().snapshots).into_values();
-        let (snapshots, accumulators) =
-            handed_in.map(|(operator, snapshot, own)| ((operator, snapshot), own)).unzip();
+        let mut reports = self.reports();
+        let (mut handed_in, watermarks) =
+            (mem::take(&mut reports.snapshots), mem::take(&mut reports.split_watermarks));
+        for (source, (_, snapshot, _)) in &mut handed_in {
+            let splits = reports.splits.remove(source).into_iter().flatten();
+            snapshot
+                .instance
+                .split_watermarks
+                .extend(splits.filter_map(|(id, name)| Some((name, *watermarks.get(&id)?))));
+        }
+        drop(reports);
+        let (snapshots, accumulators) = handed_in
+            .into_values()
+            .map(|(operator, snapshot, own)| ((operator, snapshot), own))
+            .unzip();
         (snapshots, self.merged(accumulators))
     }
 
@@ -107,7 +127,7 @@ impl Reports {
         records: u64,
     ) -> u64 {
         let counts = self.oddities.entry((oddity, Arc::clone(&operator.name))).or_default();
-        *counts.entry(index).or_default() += records;
+        *counts.entry((operator.node, index)).or_default() += records;
         counts.values().sum()
     }
 }
@@ -130,11 +150,26 @@ impl InstanceInfo {
         self.job.reports().states.extend(states);
     }
 
+    pub(crate) fn hand_in_splits(&self, splits: Vec<(SplitId, String)>) {
+        self.job.reports().splits.insert(self.key(), splits);
+    }
+
+    pub(crate) fn hand_in_watermarks(
+        &self,
+        watermarks: impl Iterator<Item = (SplitId, Timestamp)>,
+    ) {
+        let mut reports = self.job.reports();
+        for (split, watermark) in watermarks.filter(|(_, watermark)| *watermark != NO_TIME) {
+            let greatest = reports.split_watermarks.entry(split).or_insert(watermark);
+            *greatest = watermark.max(*greatest);
+        }
+    }
+
     pub(crate) fn hand_in(&self, mut snapshot: Snapshot, accumulators: Accumulators) {
         let mut reports = self.job.reports();
         let count = |oddity| {
             let counts = reports.oddities.get(&(oddity, Arc::clone(&self.operator.name)));
-            counts.and_then(|counts| counts.get(&self.index)).copied().unwrap_or(0)
+            counts.and_then(|counts| counts.get(&self.key())).copied().unwrap_or(0)
         };
         snapshot.instance.late_records = count(Oddity::Late);
         snapshot.instance.future_records = count(Oddity::Future);

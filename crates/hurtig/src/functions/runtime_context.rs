@@ -76,12 +76,6 @@ impl<S> RuntimeContext<S> {
         Ok(context)
     }
 
-    /// Whether the instance had finished before the checkpoint, and has no new input.
-    pub(crate) fn has_finished(&self) -> bool {
-        self.ledger.restored.as_ref().is_some_and(Restored::is_finished)
-            && !self.instance.operator.is_reopened
-    }
-
     /// The job's name.
     pub fn job_name(&self) -> &str {
         &self.instance.job.name
@@ -114,6 +108,13 @@ impl<S> RuntimeContext<S> {
     #[doc(alias = "isRestored")]
     pub fn is_restored(&self) -> bool {
         self.ledger.restored.is_some()
+    }
+
+    /// Whether it had finished by then, and has no new input. A source is then not read, and
+    /// `finish` does not run again.
+    pub fn has_finished(&self) -> bool {
+        self.ledger.restored.as_ref().is_some_and(Restored::is_finished)
+            && !self.instance.operator.is_reopened
     }
 
     /// The value of a job parameter, or an error that lists those that exist.

@@ -114,19 +114,21 @@ impl Splits {
         }
     }
 
-    /// The splits that have a watermark, by their names.
-    pub(crate) fn watermarks(&self) -> Vec<(String, Timestamp)> {
+    pub(crate) fn names(&self) -> Vec<(SplitId, String)> {
         let Some(group) = self.rules.as_ref().map(|rules| rules.alignment.lock()) else {
             return Vec::new();
         };
-        let open = self.open.keys().filter_map(|&number| group.status(self.id(number)));
-        let mut watermarks: Vec<_> =
-            open.filter_map(|own| Some((own.split, own.watermark?))).collect();
-        // Until the first read, the source has not said which of the restored splits it has.
-        if watermarks.is_empty() && self.open.contains_key(&WHOLE) {
-            watermarks.extend(self.restored.clone());
+        let ids = self.open.keys().map(|&number| self.id(number));
+        ids.filter_map(|id| Some((id, group.status(id)?.split))).collect()
+    }
+
+    /// Until its first read, a source has not said which of the restored splits it has.
+    pub(crate) fn unclaimed_watermarks(&self) -> Vec<(String, Timestamp)> {
+        if self.open.contains_key(&WHOLE) {
+            self.restored.clone().into_iter().collect()
+        } else {
+            Vec::new()
         }
-        watermarks
     }
 
     pub(crate) fn finish_all(&mut self) {

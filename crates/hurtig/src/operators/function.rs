@@ -187,9 +187,16 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
         if job.is_dry_run {
             return Ok(None);
         }
-        self.parts.go_on_firing(Firing::MayPause)?;
-        if self.next_processing_time().is_some() {
-            let (domain, now) = (TimeDomain::ProcessingTime, job.clock.now());
+        if self.parts.is_firing {
+            job.count_alarm();
+            self.parts.go_on_firing(Firing::MayPause)?;
+        }
+        if let Some(next) = self.next_processing_time()
+            && let now = job.clock.now()
+            && next <= now
+        {
+            let domain = TimeDomain::ProcessingTime;
+            job.count_alarm();
             self.parts.fire(domain, now, Firing::MayPause)?;
             self.parts.ctx.table().map_or(Ok(()), |table| table.sweep(domain, now))?;
         }

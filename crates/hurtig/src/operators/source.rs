@@ -13,8 +13,8 @@ use crate::{
     checkpoint::{Restored, SavedInstance, Snapshot},
     flow::{AnyBatch, Barrier, Event, Operator, ReadRequest, ReadResult},
     functions::{
-        Collector, InstanceInfo, Keeper, Now, ReadStatus, RuntimeContext, Source, SourceContext,
-        SourceReader, Splits, WHOLE, accumulator::Accumulators,
+        Boundedness, Collector, InstanceInfo, Keeper, Now, ReadStatus, RuntimeContext, Source,
+        SourceContext, SourceReader, Splits, WHOLE, accumulator::Accumulators,
     },
     state::OperatorStates,
 };
@@ -27,6 +27,8 @@ struct SourceOperator<R: SourceReader> {
     has_splits: bool,
     is_idle: bool,
     is_finished: bool,
+    /// Whether the next run may find more where this one found the end, as with a socket.
+    may_reopen: bool,
     instance: Arc<InstanceInfo>,
     keeper: Keeper,
     operator_state: OperatorStates,
@@ -49,6 +51,7 @@ pub(crate) fn open_source<S: Source>(wiring: Wiring, source: &S) -> Result<Box<d
         has_splits: source.has_splits(),
         is_idle: false,
         is_finished: restored.is_some_and(Restored::is_finished),
+        may_reopen: source.boundedness() == Boundedness::Unbounded && !source.is_replayable(),
         instance,
         keeper,
         operator_state,
@@ -63,7 +66,7 @@ pub(crate) fn open_source<S: Source>(wiring: Wiring, source: &S) -> Result<Box<d
 
 impl<R: SourceReader<Out: Send + 'static>> SourceOperator<R> {
     /// Tells the next stages again what they had been told. Idleness comes first, or the watermark
-    /// would count for a moment.
+    /// would count for a moment. `Active` vouches that the watermark is exact.
     fn resume_time(&mut self, restored: &Restored) {
         let unfinished = || restored.predecessors().iter().filter(|own| !own.is_finished);
         let Some(watermark) = unfinished().map(|own| own.watermark).min() else { return };
@@ -72,7 +75,7 @@ impl<R: SourceReader<Out: Send + 'static>> SourceOperator<R> {
         let events = [
             self.is_idle.then_some(Event::Idle),
             (watermark != NO_TIME).then_some(Event::Watermark(watermark)),
-            (!self.is_idle).then_some(Event::Active),
+            (!self.is_idle && !restored.is_rescaled()).then_some(Event::Active),
         ];
         events.into_iter().flatten().for_each(|event| self.out.mark(event));
     }
@@ -86,6 +89,7 @@ impl<R: SourceReader<Out: Send + 'static>> SourceOperator<R> {
         ctx.splits.begin();
         ctx.pass_on_events(out);
         if self.is_finished || is_draining {
+            self.may_reopen = false;
             ctx.splits.finish_all();
             ctx.pass_on_events(out);
             return Ok(ReadStatus::Finished);
@@ -138,11 +142,12 @@ impl<R: SourceReader<Out: Send + 'static>> Operator for SourceOperator<R> {
         self.reader.snapshot_state(barrier.checkpoint, &mut self.operator_state)?;
         let instance = SavedInstance {
             watermark: self.now.watermark.get(),
-            split_watermarks: self.splits.watermarks(),
+            split_watermarks: self.splits.unclaimed_watermarks(),
             is_idle: self.is_idle,
-            is_finished: self.is_finished,
+            is_finished: self.is_finished && !self.may_reopen,
             ..SavedInstance::default()
         };
+        self.instance.hand_in_splits(self.splits.names());
         let snapshot = Snapshot { instance, ..Snapshot::default() };
         Ok(self.keeper.hand_in(snapshot, &self.operator_state, None, &self.accumulators)?)
     }

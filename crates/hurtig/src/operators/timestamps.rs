@@ -22,7 +22,7 @@ use crate::{
         error::{Error, ErrorKind, Result},
         time::{NO_TIME, NO_TIMESTAMP, Timestamp, millis},
     },
-    checkpoint::Snapshot,
+    checkpoint::{SavedInstance, Snapshot},
     flow::{
         AnyBatch, Barrier, Batch, Event, Mark, Operator, Outlet, SplitEvent, SplitId, push_mark,
     },
@@ -56,6 +56,7 @@ pub(crate) struct TimestampOperator<T, G, F> {
     unreported: Vec<SplitId>,
     /// Whether the last round ended with no split at all.
     had_no_splits: bool,
+    is_finished: bool,
     /// This round's events, if records that were before them may still be on another way.
     deferred: Vec<(SplitId, SplitEvent)>,
     out: Marks,
@@ -112,6 +113,7 @@ where
             order: BTreeSet::new(),
             unreported: Vec::new(),
             had_no_splits: false,
+            is_finished: false,
             deferred: Vec::new(),
             out: Marks { list: Vec::new(), watermark: NO_TIME, is_idle: false },
             outlet: wiring.main,
@@ -122,6 +124,14 @@ where
             Some(sources) => operator.order.extend(sources.iter().map(|&source| unheard(source))),
             None => operator.split_event(0, MIXED, SplitEvent::Active),
         }
+        let info = &operator.instance.operator;
+        let restored = operator
+            .instance
+            .restored()
+            .filter(|_| info.restores_time && info.reports_to.is_none());
+        let watermarks =
+            restored.iter().flat_map(|own| own.predecessors()).map(|own| own.watermark);
+        operator.out.advance(0, watermarks.min().unwrap_or(NO_TIME));
         Box::new(operator)
     }
 
@@ -249,11 +259,24 @@ where
         Ok(())
     }
 
-    /// Only its count of records from the future. The source saves each split's watermark.
+    /// The watermarks of a source's splits are saved with the source, which says them again.
     fn snapshot(&mut self, barrier: Barrier, _: [Timestamp; 2]) -> Result {
         if barrier.saves_state {
-            self.instance.hand_in(Snapshot::default(), Accumulators::none());
+            let splits = self.splits.iter().filter(|_| self.instance.operator.reports_to.is_some());
+            self.instance.hand_in_watermarks(splits.map(|(&id, split)| (id, split.watermark)));
+            let instance = SavedInstance {
+                watermark: self.out.watermark,
+                is_finished: self.is_finished,
+                ..Default::default()
+            };
+            self.instance
+                .hand_in(Snapshot { instance, ..Default::default() }, Accumulators::none());
         }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result {
+        self.is_finished = true;
         Ok(())
     }
 
@@ -265,12 +288,16 @@ where
         let clock = Arc::clone(&self.instance.job.clock);
         let now = self.rules.is_periodic.then(|| clock.now());
         if let Some(now) = now {
+            let before = self.out.watermark;
             let raised = |(&id, split): (&SplitId, &mut Split<G>)| {
                 Some((id, split.generator.on_periodic(now)?))
             };
             for (id, watermark) in self.splits.iter_mut().filter_map(raised).collect::<Vec<_>>() {
                 self.split_event(0, id, SplitEvent::Reached(watermark));
                 self.unreported.push(id);
+            }
+            if self.out.watermark > before {
+                self.instance.job.count_alarm();
             }
         }
         // An input that has just lost its last split may end in this round, and is then not idle.

@@ -130,7 +130,7 @@ impl Participant {
         let (mut barrier, mut holds) = (only_barrier.filter(|_| self.is_finished), false);
         let opened = usize::from(link.round() == 0);
         if only_barrier.is_none() || opened + ready > 0 {
-            let completed = execution.with_barriers(ready + finished > 0, |barriers| {
+            let completed = execution.with_barriers(opened + ready + finished > 0, |barriers| {
                 barriers.unopened -= opened;
                 barriers.unready -= ready;
                 barriers.unfinished -= if only_barrier.is_none() { finished } else { 0 };

@@ -56,7 +56,7 @@ impl<'a, 'c> Consumer<'a, 'c> {
                 for event in self.inputs.take_endings() {
                     self.chain.head().call(|head| head.mark(event));
                 }
-                deadline = execution.end_round(self.chain, deadline);
+                deadline = self.chain.end_round();
                 if self.inputs.all(Notice::CaughtUp, |_| true) {
                     self.chain.caught_up();
                 }

@@ -14,7 +14,6 @@ use timely::communication::{Hooks, allocator::ProcessBuilder};
 
 use super::{
     Barriers, Graph,
-    chain::Chain,
     stamp::{Round, Stamp},
     worker,
 };
@@ -37,8 +36,6 @@ pub(crate) struct Execution {
     stopped: AtomicBool,
     /// How many times a source has read something.
     reads: AtomicU64,
-    /// How many rounds an operator has ended that it had asked for.
-    alarms: AtomicU64,
     tick_requested: AtomicBool,
     round_requested: AtomicBool,
     is_draining: AtomicBool,
@@ -64,14 +61,13 @@ impl Execution {
         let statuses = graph.stages.iter().map(|stage| instances(stage.parallelism)).collect();
         let barriers = Barriers::new(graph.stages.iter().map(|stage| stage.parallelism).sum());
         let state = Mutex::new(State { barriers, ..State::default() });
-        let (stopped, reads, alarms, tick_requested, round_requested, is_draining, changed) =
+        let (stopped, reads, tick_requested, round_requested, is_draining, changed) =
             Default::default();
         let execution = Arc::new(Self {
             graph,
             statuses,
             stopped,
             reads,
-            alarms,
             tick_requested,
             round_requested,
             is_draining,
@@ -149,9 +145,8 @@ impl Execution {
         self.state().barriers.wakers.iter().for_each(Waker::wake_by_ref);
     }
 
-    /// Rises whenever something happens that may change state.
-    pub(crate) fn activity(&self) -> u64 {
-        self.reads.load(Ordering::SeqCst) + self.alarms.load(Ordering::SeqCst)
+    pub(crate) fn reads(&self) -> u64 {
+        self.reads.load(Ordering::SeqCst)
     }
 
     /// Waits until the sources have nothing to read, and all that they have read has had its full
@@ -162,12 +157,11 @@ impl Execution {
     pub(crate) fn settle(&self) -> bool {
         let mut quiet_ticks = 0;
         while quiet_ticks < 2 {
-            let reads = self.reads.load(Ordering::SeqCst);
+            let reads = self.reads();
             if !self.tick() {
                 return false;
             }
-            quiet_ticks =
-                if self.reads.load(Ordering::SeqCst) == reads { quiet_ticks + 1 } else { 0 };
+            quiet_ticks = if self.reads() == reads { quiet_ticks + 1 } else { 0 };
         }
         true
     }
@@ -229,18 +223,6 @@ impl Execution {
 
     pub(super) fn is_draining(&self) -> bool {
         self.is_draining.load(Ordering::SeqCst)
-    }
-
-    /// Ends a chain's round. `deadline` is what this returned for the last.
-    pub(super) fn end_round(
-        &self,
-        chain: &Chain<'_>,
-        deadline: Option<Instant>,
-    ) -> Option<Instant> {
-        if deadline.is_some() {
-            self.alarms.fetch_add(1, Ordering::SeqCst);
-        }
-        chain.end_round()
     }
 
     pub(super) fn count_read(&self) {

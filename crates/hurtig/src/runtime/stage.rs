@@ -90,7 +90,7 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
             pace.started(round, now, read.more);
         }
         rounds.want(round);
-        deadline = execution.end_round(chain, deadline);
+        deadline = chain.end_round();
         if read.finished {
             chain.finish();
             deadline = None;

@@ -97,10 +97,16 @@ impl Backing {
     }
 
     /// Fills the table from the store, or checks all of the store if the table is its cache. Rows
-    /// that the job would now write differently are written again.
+    /// that the job would now write differently are written again, and the pages of state that is
+    /// left behind are removed.
     pub(super) fn restore(&mut self, rows: &mut Rows<'_>, ledger: &Ledger) -> Result<(), Error> {
         let (pager, mut all) = (Rc::clone(&self.pager), self.scan()?);
+        let mut again = (!ledger.unclaimed()?.is_empty()).then(|| self.scan()).transpose()?;
+        pager.claimed.replace(again.is_some().then(Default::default));
         while let Some(entry) = all.peek() {
+            all.likely_next_hash()
+                .into_iter()
+                .for_each(|hash| rows.keys.prefetch_hash(KeyHash(hash)));
             if let Some(old) = row_of(entry) {
                 let changed_key = || {
                     Error::invalid(
@@ -129,6 +135,15 @@ impl Backing {
                 self.make_room(rows)?;
             }
             all.advance()?;
+        }
+        if let Some((all, claimed)) = again.as_mut().zip(pager.claimed.take()) {
+            while let Some(entry) = all.peek() {
+                if entry.value.is_some() && row_of(entry).is_none() && !claimed.contains(entry.key)
+                {
+                    pager.changes.borrow_mut().put(Entry { value: None, ..entry });
+                }
+                all.advance()?;
+            }
         }
         if self.is_cache() { pager.write_out() } else { Ok(()) }
     }

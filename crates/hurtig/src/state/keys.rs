@@ -146,6 +146,7 @@ pub(super) trait AnyKeys {
     fn len(&self) -> usize;
     fn slot_bytes(&self) -> usize;
     fn prefetch(&self, slots: &[KeySlot]);
+    fn prefetch_hash(&self, hash: KeyHash);
     /// Writes a slot's key and returns its hash, unless the slot is free.
     fn write(&self, slot: KeySlot, encoder: &mut FixedEncoder) -> Result<Option<KeyHash>, Error>;
     /// The slot of the key that these bytes hold.
@@ -165,6 +166,10 @@ impl<K: Key> AnyKeys for KeyTable<K> {
 
     fn prefetch(&self, slots: &[KeySlot]) {
         self.prefetch_keys(slots);
+    }
+
+    fn prefetch_hash(&self, hash: KeyHash) {
+        self.index.prefetch(hash);
     }
 
     fn slot_bytes(&self) -> usize {

@@ -4,17 +4,12 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use foldhash::HashMap;
 
-use super::{
-    Migration, NEVER, Reader, StateId,
-    stored::{Restamp, Upgrade},
-    ttl::Expiry,
-};
+use super::{Migration, NEVER, Reader, StateId, stored::Upgrade, ttl::Expiry};
 use crate::{
     basics::{
         codec::Dictionary,
         error::{Error, ErrorKind},
         suggest::unknown_name,
-        time::NO_TIME,
     },
     checkpoint::{Restored, StateInfo},
 };
@@ -92,9 +87,7 @@ impl Ledger {
                 )));
             }
             info.version = info.version.max(saved.version);
-            let now = expiry.map(Expiry::clock).filter(|&now| now != NO_TIME);
-            let restamp = (saved.ttl != ttl)
-                .then_some(Restamp { has_ttl: ttl.is_some(), stamp: now.unwrap_or(NEVER) });
+            let restamp = (saved.ttl != ttl).then(|| expiry.map_or(Some(NEVER), Expiry::start));
             if migration.is_some() || restamp.is_some() {
                 self.upgrades.insert(id, Upgrade { migration, restamp });
             }
@@ -139,12 +132,11 @@ impl Ledger {
 
     #[cold]
     pub(super) fn unreadable(&self, id: StateId, cause: Error) -> Error {
-        if cause.kind() == ErrorKind::Io {
-            return cause;
-        }
         let name = self.names.get(&id).map_or("", String::as_str);
-        Error::invalid(format!("cannot restore state `{name}`"))
-            .caused_by(cause)
-            .with_note("change its type back, or give a migration with `migrate_state`".to_owned())
+        let is_type_error = cause.kind() == ErrorKind::Function;
+        let kind = if is_type_error { ErrorKind::Invalid } else { cause.kind() };
+        let error = Error::new(kind, format!("cannot restore state `{name}`")).caused_by(cause);
+        let remedy = "change its type back, or give a migration with `migrate_state`";
+        if is_type_error { error.with_note(remedy.to_owned()) } else { error }
     }
 }

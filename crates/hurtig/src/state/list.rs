@@ -278,8 +278,8 @@ impl<V: Data> Content for Run<V> {
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
         reader.sequence()?;
         let (values, mut times): (Vec<V>, Vec<_>) = (reader.each(Reader::value)?, reader.take()?);
-        if let Some(restamp) = reader.upgrade.and_then(|upgrade| upgrade.restamp) {
-            times = if restamp.has_ttl { vec![restamp.stamp; values.len()] } else { Vec::new() };
+        if let Some(stamp) = reader.restamp()? {
+            times = if stamp == NEVER { Vec::new() } else { vec![stamp; values.len()] };
         }
         Ok(Self { values, times })
     }

@@ -1,6 +1,6 @@
 //! Map state.
 
-use std::{borrow::Borrow, hash::Hash, mem};
+use std::{borrow::Borrow, cmp::Reverse, collections::BinaryHeap, hash::Hash, mem};
 
 use foldhash::HashMap;
 use serde::Serialize;
@@ -45,6 +45,8 @@ opaque_debug!(Map<'a, K, V>, MapCell<K, V>);
 pub struct MapCell<K, V> {
     own: Bucket<K, V>,
     pages: Vec<Page<Bucket<K, V>>>,
+    /// Each page that has a stamp, by its first hash, at its earliest stamp. Others are stale.
+    due: BinaryHeap<Reverse<(Timestamp, u32)>>,
     len: usize,
     /// No stamp is earlier.
     earliest: Timestamp,
@@ -116,7 +118,12 @@ impl<K: Key, V: Data> Map<'_, K, V> {
         Q: Eq + Hash + Serialize + ?Sized,
     {
         let (bucket, len) = self.cell.bucket(key, Some(NEVER))?;
-        Ok(bucket.remove(key).inspect(|_| *len -= 1).map(|(value, _)| value))
+        let removed = bucket.remove(key).inspect(|_| *len -= 1);
+        if *len == 0 {
+            // An empty cell is not written, so nothing would refer to its pages.
+            self.clear();
+        }
+        Ok(removed.map(|(value, _)| value))
     }
 
     /// The entries. They are all loaded.
@@ -132,7 +139,7 @@ impl<K: Key, V: Data> Map<'_, K, V> {
     /// Visits the entries, until `visit` returns an error.
     pub fn for_each(&mut self, mut visit: impl FnMut(&K, &V) -> Result) -> Result {
         self.refresh_all()?;
-        self.cell.visit(NEVER, false, |bucket| {
+        self.cell.visit(false, |bucket| {
             bucket.iter().try_for_each(|(key, (value, _))| visit(key, value))
         })
     }
@@ -140,7 +147,7 @@ impl<K: Key, V: Data> Map<'_, K, V> {
     /// Removes the entries that `keep` rejects. For a time to live, this only reads the others.
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) -> Result<(), Error> {
         self.refresh_all()?;
-        self.cell.visit(NEVER, true, |bucket| {
+        self.cell.visit(true, |bucket| {
             bucket.retain(|key, (value, _)| keep(key, value));
             Ok(())
         })
@@ -179,7 +186,7 @@ impl<K: Key, V: Data> Map<'_, K, V> {
         if !self.refresh.on_read {
             return Ok(());
         }
-        self.cell.visit(NEVER, true, |bucket| {
+        self.cell.visit(true, |bucket| {
             bucket.values_mut().for_each(|(_, stamp)| self.refresh.write(stamp));
             Ok(())
         })
@@ -188,7 +195,13 @@ impl<K: Key, V: Data> Map<'_, K, V> {
 
 impl<K, V> Default for MapCell<K, V> {
     fn default() -> Self {
-        Self { own: Bucket::default(), pages: Vec::new(), len: 0, earliest: NEVER }
+        Self {
+            own: Bucket::default(),
+            pages: Vec::new(),
+            due: BinaryHeap::new(),
+            len: 0,
+            earliest: NEVER,
+        }
     }
 }
 
@@ -197,8 +210,11 @@ impl<K: Key, V: Data> MapCell<K, V> {
         if self.pages.is_empty() {
             return Ok(None);
         }
-        let hash = hash_of(key)?;
-        Ok(Some(self.pages.partition_point(|page| page.first_hash <= hash).saturating_sub(1)))
+        Ok(Some(self.page_at(hash_of(key)?)))
+    }
+
+    fn page_at(&self, hash: u32) -> usize {
+        self.pages.partition_point(|page| page.first_hash <= hash).saturating_sub(1)
     }
 
     /// The bucket that a key belongs in, and the map's length. A change comes with its stamp.
@@ -212,7 +228,10 @@ impl<K: Key, V: Data> MapCell<K, V> {
         self.earliest = self.earliest.min(stamp);
         let Some(index) = self.page_of(key)? else { return Ok((&mut self.own, &mut self.len)) };
         let page = &mut self.pages[index];
-        page.earliest = page.earliest.min(stamp);
+        if stamp < page.earliest {
+            page.earliest = stamp;
+            self.due.extend(due(page));
+        }
         Ok((page.open(change.is_some())?, &mut self.len))
     }
 
@@ -271,19 +290,17 @@ impl<K: Key, V: Data> MapCell<K, V> {
             last = hash;
         }
         pages.push(Page::new(bucket, first_hash));
+        self.due.extend(pages.iter().filter_map(due));
         self.pages.splice(page.map_or(0..0, |index| index..index + 1), pages);
         Ok(())
     }
 
-    /// Visits the buckets that may have a stamp up to `cutoff`.
     fn visit<E: From<Error>>(
         &mut self,
-        cutoff: Timestamp,
         changes: bool,
         mut visit: impl FnMut(&mut Bucket<K, V>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut due = self.pages.iter_mut().filter(|page| page.earliest <= cutoff);
-        due.try_for_each(|page| page.visit(changes, &mut visit))?;
+        self.pages.iter_mut().try_for_each(|page| page.visit(changes, &mut visit))?;
         visit(&mut self.own)?;
         self.sum_up();
         Ok(())
@@ -292,9 +309,17 @@ impl<K: Key, V: Data> MapCell<K, V> {
     fn sum_up(&mut self) {
         self.pages.retain(|page| page.len() > 0);
         self.len = self.pages.iter().map(Page::len).sum::<usize>() + self.own.len();
-        let pages = self.pages.iter().map(|page| page.earliest);
-        self.earliest = pages.fold(self.own.earliest(), Timestamp::min);
+        self.due = self.pages.iter().filter_map(due).collect();
+        self.find_earliest();
     }
+
+    fn find_earliest(&mut self) {
+        self.earliest = self.due.peek().map_or(NEVER, |first| first.0.0).min(self.own.earliest());
+    }
+}
+
+fn due<C>(page: &Page<C>) -> Option<Reverse<(Timestamp, u32)>> {
+    (page.earliest != NEVER).then_some(Reverse((page.earliest, page.first_hash)))
 }
 
 fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u32, Error> {
@@ -331,10 +356,27 @@ impl<K: Key, V: Data> Cell for MapCell<K, V> {
     }
 
     fn expire(&mut self, cutoff: Timestamp) -> Result<(), Error> {
-        self.visit(cutoff, false, |bucket| {
-            bucket.retain(|_, (_, stamp)| *stamp > cutoff);
-            Ok(())
-        })
+        let mut expired = 0;
+        let mut expire = |bucket: &mut Bucket<K, V>| {
+            expired += bucket.extract_if(|_, (_, stamp)| *stamp <= cutoff).count();
+            Ok::<_, Error>(())
+        };
+        while let Some(&Reverse((_, hash))) = self.due.peek().filter(|first| first.0.0 <= cutoff) {
+            self.due.pop();
+            let index = self.page_at(hash);
+            if let Some(page) = self.pages.get_mut(index).filter(|page| page.earliest <= cutoff) {
+                page.visit(false, &mut expire)?;
+                self.due.extend(due(page));
+            }
+        }
+        expire(&mut self.own)?;
+        self.len -= expired;
+        if self.len == 0 {
+            *self = Self::default()
+        } else {
+            self.find_earliest()
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::HashSet,
     mem,
     rc::Rc,
 };
@@ -37,13 +38,15 @@ pub(super) struct Pager {
     pub(super) has_pages: Cell<bool>,
     /// The size of the pages that have been loaded since the last eviction.
     pub(super) loaded_bytes: Cell<usize>,
+    /// While a restore leaves state behind: the keys of the pages that rows refer to.
+    pub(super) claimed: RefCell<Option<HashSet<Vec<u8>>>>,
     next_id: Cell<u64>,
 }
 
 impl Pager {
     pub(super) fn new(store: Store, dictionary: Dictionary, budget: Option<usize>) -> Rc<Self> {
         let (store, encoder) = (RefCell::new(store), RefCell::new(FixedEncoder::new(dictionary)));
-        let (changes, is_evicting, has_pages, loaded_bytes) = Default::default();
+        let (changes, is_evicting, has_pages, loaded_bytes, claimed) = Default::default();
         let next_id = Cell::new(random());
         Rc::new(Self {
             store,
@@ -53,6 +56,7 @@ impl Pager {
             is_evicting,
             has_pages,
             loaded_bytes,
+            claimed,
             next_id,
         })
     }
@@ -226,6 +230,11 @@ impl<C: Content> Page<C> {
         if let Some(ledger) = reader.ledger {
             // A restore must find every mistake, and leave nothing in an older form.
             let (old, pager) = (home.get()?, &home.pager);
+            pager
+                .claimed
+                .borrow_mut()
+                .iter_mut()
+                .for_each(|keys| keys.extend([home.key().to_vec()]));
             let content = C::read(&mut Reader { bytes: &old, ..*reader })?;
             let mut encoder = pager.encoder.borrow_mut();
             encoder.bytes().clear();
@@ -236,7 +245,7 @@ impl<C: Content> Page<C> {
             if pager.budget.is_some_and(|budget| pager.changes.borrow().bytes() > budget / 4) {
                 pager.write_out()?;
             }
-            page.earliest = reader.restamp().unwrap_or(earliest);
+            page.earliest = reader.restamp()?.unwrap_or(earliest);
             page.content = pager.budget.is_none().then_some(content);
         }
         page.home = Some(home);

@@ -130,15 +130,9 @@ pub struct Reader<'a> {
 #[derive(Default)]
 pub(super) struct Upgrade {
     pub(super) migration: Option<Migration>,
-    /// Present if the time to live has been switched on, off or to the other clock.
-    pub(super) restamp: Option<Restamp>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Restamp {
-    pub(super) has_ttl: bool,
-    /// What all values get.
-    pub(super) stamp: Timestamp,
+    /// Present if the time to live has been switched on, off or to the other clock. It holds the
+    /// stamp that all values get, unless there is no time yet.
+    pub(super) restamp: Option<Option<Timestamp>>,
 }
 
 impl<'a> Reader<'a> {
@@ -198,12 +192,21 @@ impl<'a> Reader<'a> {
         let has_stamp = self.sequence()? > 1;
         let value = self.value()?;
         let stamp = if has_stamp { self.take()? } else { NEVER };
-        Ok((value, self.restamp().unwrap_or(stamp)))
+        Ok((value, self.restamp()?.unwrap_or(stamp)))
     }
 
     #[inline]
-    pub(super) fn restamp(&self) -> Option<Timestamp> {
-        Some(self.upgrade?.restamp?.stamp)
+    pub(super) fn restamp(&self) -> Result<Option<Timestamp>, Error> {
+        let no_time = || {
+            Error::invalid(
+                "there is no watermark for its new time to live to count from; let the job run with \
+             timestamps first",
+            )
+        };
+        self.upgrade
+            .and_then(|upgrade| upgrade.restamp)
+            .map(|stamp| stamp.ok_or_else(no_time))
+            .transpose()
     }
 
     /// The id of the row's next state, if there is one.

@@ -6,7 +6,7 @@
 
 use std::{rc::Rc, time::Duration};
 
-use crate::basics::time::{NO_TIMESTAMP, Now, TimeDomain, Timestamp, millis};
+use crate::basics::time::{NO_TIME, NO_TIMESTAMP, Now, TimeDomain, Timestamp, millis};
 
 /// The stamp of a value that does not expire.
 pub(crate) const NEVER: Timestamp = Timestamp::MAX;
@@ -63,13 +63,20 @@ pub struct Refresh {
 }
 
 impl Expiry {
-    pub(super) fn clock(&self) -> Timestamp {
+    fn clock(&self) -> Timestamp {
         match (self.ttl.domain, self.now.timestamp.get()) {
             (TimeDomain::ProcessingTime, _) => self.now.clock.now(),
             (TimeDomain::EventTime, NO_TIMESTAMP) => self.now.horizon.get(),
             (TimeDomain::EventTime, time) => time.max(self.now.horizon.get()),
         }
         .min(NEVER - 1)
+    }
+
+    /// What values count from that had no time to live before a restore, if there is a time yet.
+    pub(super) fn start(&self) -> Option<Timestamp> {
+        let watermark =
+            Some(self.now.watermark.get().min(NEVER - 1)).filter(|&time| time != NO_TIME);
+        if self.ttl.domain == TimeDomain::EventTime { watermark } else { Some(self.clock()) }
     }
 
     /// The latest stamp that has expired, and how values are stamped now.

@@ -68,6 +68,10 @@ impl Layer {
         (!hashes.is_empty()).then(|| Self { shared: Arc::clone(&self.shared), hashes })
     }
 
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        self.hashes.start() <= other.hashes.end() && other.hashes.start() <= self.hashes.end()
+    }
+
     pub(crate) fn reference(&self) -> LayerRef {
         LayerRef { segment: self.shared.id, first: *self.hashes.start(), last: *self.hashes.end() }
     }

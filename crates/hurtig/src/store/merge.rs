@@ -61,6 +61,13 @@ impl Merge {
         self.cursors.peek().map(|cursor| cursor.entry())
     }
 
+    /// That of the entry after this one in its own layer, to prefetch by.
+    #[inline]
+    pub(crate) fn likely_next_hash(&self) -> Option<u32> {
+        let cursor = self.cursors.peek()?;
+        cursor.blocks.buffer[cursor.rest.clone()].first_chunk().copied().map(u32::from_le_bytes)
+    }
+
     /// Passes the entry that `peek` gives, and those that it hides.
     #[inline]
     pub(crate) fn advance(&mut self) -> Result<(), Error> {

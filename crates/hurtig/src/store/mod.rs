@@ -133,15 +133,16 @@ impl Store {
     }
 
     fn first_to_merge(&self) -> Option<usize> {
-        let (mut above, mut first) = (0, None);
-        for (index, layer) in self.layers.iter().enumerate().rev() {
-            let weight = layer.bytes().max(MIN_WEIGHT);
+        let weights: Vec<_> =
+            self.layers.iter().map(|layer| layer.bytes().max(MIN_WEIGHT)).collect();
+        let first = (0..self.layers.len()).find(|&index| {
+            // After a rescale, some layers are beside each other.
+            let later = self.layers.iter().zip(&weights).skip(index + 1);
+            let above = later.filter(|(layer, _)| layer.overlaps(&self.layers[index]));
             let is_bottom = index == 0 && self.layers.len() > 2;
-            if above >= weight * if is_bottom { 1 } else { FAN_IN } {
-                first = Some(index);
-            }
-            above += weight;
-        }
+            above.map(|(_, weight)| weight).sum::<u64>()
+                >= weights[index] * if is_bottom { 1 } else { FAN_IN }
+        });
         first.or((self.layers.len() > MAX_LAYERS).then_some(MAX_LAYERS / 2))
     }
 

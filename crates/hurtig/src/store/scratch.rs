@@ -1,4 +1,4 @@
-//! The folder that holds a running job's segments.
+//! A folder for a running job's working files, such as its segments.
 //!
 //! Nothing in it outlives the job: a checkpoint has links or copies of its own. It is locked, so
 //! one without a lock is a killed job's, and the next job removes it.
@@ -27,12 +27,12 @@ impl Scratch {
         Self { parent, folder: Mutex::new(None), lookup_bytes }
     }
 
-    pub(super) fn path_of(&self, segment: u64) -> Result<PathBuf, Error> {
+    pub(crate) fn path(&self) -> Result<PathBuf, Error> {
         let mut folder = self.folder.lock().unwrap_or_else(PoisonError::into_inner);
         let own = folder.take().map_or_else(|| self.create(), Ok).map_err(|cause| {
-            Error::io(format!("cannot keep state in {}", self.parent.display()), cause)
+            Error::io(format!("cannot make a working folder in {}", self.parent.display()), cause)
         })?;
-        Ok(folder.insert(own).0.join(format!("{segment:016x}")))
+        Ok(folder.insert(own).0.clone())
     }
 
     /// For the end of a job, when a thread that is just ending may still hold this.
@@ -42,9 +42,9 @@ impl Scratch {
         }
     }
 
-    fn create(&self) -> io::Result<(PathBuf, File)> {
-        fs::create_dir_all(&self.parent)?;
-        for entry in fs::read_dir(&self.parent)?.flatten() {
+    /// Removes those of killed jobs.
+    pub(crate) fn remove_abandoned(parent: &Path) {
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
             if entry.file_name().to_string_lossy().starts_with(PREFIX)
                 && let Ok(other) = File::open(entry.path())
                 && other.try_lock().is_ok()
@@ -52,6 +52,11 @@ impl Scratch {
                 fs::remove_dir_all(entry.path()).ok();
             }
         }
+    }
+
+    fn create(&self) -> io::Result<(PathBuf, File)> {
+        fs::create_dir_all(&self.parent)?;
+        Self::remove_abandoned(&self.parent);
         loop {
             let path = self.parent.join(format!("{PREFIX}{:016x}", random()));
             std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700)

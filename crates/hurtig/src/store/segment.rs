@@ -45,7 +45,7 @@ impl Segment {
     fn new(scratch: &Arc<Scratch>, id: u64, entries: usize) -> Result<Self, Error> {
         Ok(Self {
             info: SegmentInfo { id, bytes: 0, entries: 0 },
-            path: scratch.path_of(id)?,
+            path: scratch.path()?.join(format!("{id:016x}")),
             lookup: Lookup::new(entries, scratch.lookup_bytes),
             file: OnceLock::new(),
             _scratch: Arc::clone(scratch),

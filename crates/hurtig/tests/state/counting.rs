@@ -34,6 +34,10 @@ impl Numbers {
     /// Returns once the job has read them.
     pub(crate) fn read_up_to(&self, end: u64) {
         self.allow(end, false);
+        self.await_reading(end);
+    }
+
+    pub(crate) fn await_reading(&self, end: u64) {
         wait_until("the numbers are read", || self.0.lock().unwrap().read >= end);
     }
 
@@ -41,7 +45,7 @@ impl Numbers {
         self.allow(end, true);
     }
 
-    fn allow(&self, end: u64, is_final: bool) {
+    pub(crate) fn allow(&self, end: u64, is_final: bool) {
         let mut allowance = self.0.lock().unwrap();
         (allowance.end, allowance.is_final) = (end, is_final);
         allowance.waker.iter().for_each(Waker::wake_by_ref);

@@ -198,21 +198,91 @@ fn other_changes_are_refused_before_any_record() {
 
 #[test]
 fn windows_of_another_size_are_refused() {
-    let sums = |millis| {
-        move |times: Stream<i64>| {
-            let timed = times
-                .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |&time| time);
-            timed
-                .window_all(TumblingWindows::of(Duration::from_millis(millis)))
-                .reduce("sum", |a, b| a + b)
-        }
+    for lateness in [0, 1].map(Duration::from_millis) {
+        let sums = |millis| {
+            move |times: Stream<i64>| {
+                times
+                    .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |&time| time)
+                    .window_all(TumblingWindows::of(Duration::from_millis(millis)))
+                    .allowed_lateness(lateness)
+                    .reduce("sum", |a, b| a + b)
+            }
+        };
+        let (_, saved) = step(driver(2, MEMORY), None, [1], sums(10)).unwrap();
+        assert_says(
+            step(driver(2, MEMORY), Some(&saved), [], sums(20)).unwrap_err(),
+            "windows of 10 ms",
+        );
+        assert_eq!(step(driver(3, MEMORY), Some(&saved), [2, 10], sums(10)).unwrap().0, [3]);
+    }
+}
+
+#[test]
+fn an_integer_becomes_a_float_only_if_it_fits() {
+    let as_float = |n: u64| {
+        let (_, saved) = step(driver(2, MEMORY), None, [1], holding(Some(n))).unwrap();
+        step(driver(2, MEMORY), Some(&saved), [1], holding::<f32>(None)).map(|(seen, _)| seen)
     };
-    let (_, saved) = step(driver(2, MEMORY), None, [1], sums(10)).unwrap();
+    assert_eq!(as_float(5).unwrap(), thrice("5.0"));
+    assert_says(as_float(16_777_217).unwrap_err(), "the float cannot hold");
+}
+
+#[test]
+fn a_new_source_cannot_take_the_position_of_its_namesake() {
+    let with_sources = |count, from: Option<&TestCheckpoint>| {
+        let driver = driver(2, LEAVE);
+        (0..count).for_each(|_| drop(driver.env().from_elements([1]).discard()));
+        step(driver, from, [1], |keys: Stream<u8>| keys).map(|(_, checkpoint)| checkpoint)
+    };
+    let two = with_sources(2, None).unwrap();
+    with_sources(2, Some(&two)).unwrap();
+    for count in [1, 3] {
+        assert_says(
+            with_sources(count, Some(&two)).unwrap_err(),
+            "has 2 operators named `Collection`",
+        );
+    }
+}
+
+#[test]
+fn pages_go_with_a_map_that_is_emptied_or_left_behind() {
+    let emptying = |keys: Stream<u8>| {
+        keys.key_by(|&key| key).process("hold", |rt| {
+            let states = (rt.value_state::<String>("value")?, rt.map_state::<u32, String>("map")?);
+            Ok(each_keyed(move |_: u8, ctx: &mut KeyedContext<u8>, _: &mut Collector<u8>| {
+                let (_, mut map) = ctx.state.get(states)?;
+                Ok((0..300).try_for_each(|key| map.remove(&key).map(drop))?)
+            }))
+        })
+    };
+    let settings = [DISK, LEAVE].concat();
+    let (_, full) = step(driver(1, DISK), None, [1], holding(Some("x".repeat(50)))).unwrap();
+    let (_, emptied) = step(driver(1, &settings), Some(&full), [1], emptying).unwrap();
+    // Enough checkpoints that all layers are merged.
+    let driver = driver(1, &settings);
+    let (input, keys) = driver.input("in");
+    driver.output(emptying(keys));
+    let mut job = driver.start_from(&emptied).unwrap();
+    let size = |checkpoint: &TestCheckpoint| bytes_under(checkpoint.path());
+    wait_until("the pages are gone", || {
+        input.push(1);
+        size(&job.checkpoint().unwrap()) < size(&full) / 10
+    });
+}
+
+#[test]
+fn a_new_time_to_live_needs_a_watermark_to_count_from() {
+    let expiring = |keys: Stream<u8>| {
+        let timed = keys.assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |_| 0);
+        timed.key_by(|&key| key).process("count", |rt| {
+            rt.value_state_with_ttl::<u64>("state", Ttl::event_time(Duration::from_secs(1)))?;
+            Ok(each_keyed(|_: u8, _: &mut KeyedContext<u8>, _: &mut Collector<u8>| Ok(())))
+        })
+    };
     assert_says(
-        step(driver(2, MEMORY), Some(&saved), [], sums(20)).unwrap_err(),
-        "windows of 10 ms",
+        step(driver(2, MEMORY), Some(&counted_to_five()), [], expiring).unwrap_err(),
+        "there is no watermark",
     );
-    assert_eq!(step(driver(3, MEMORY), Some(&saved), [2, 10], sums(10)).unwrap().0, [3]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How much a checkpoint writes, and how much stays.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs, time::Duration};
 
 use hurtig::{Job, prelude::*};
 
@@ -113,4 +113,24 @@ fn broadcast_state_is_written_once_and_only_when_it_has_changed() {
     assert!((10_000_000..10_100_000).contains(&written(&job, &scratch)));
     assert!(written(&job, &scratch) < 10_000);
     cancel(job);
+}
+
+#[test]
+fn an_idle_job_takes_no_checkpoints_even_with_a_timer_pending() {
+    let (scratch, numbers) = (Scratch::new(), Numbers::default());
+    let env = checkpointed(2, &scratch, &[("execution.checkpointing.interval", "1ms")]);
+    let seen = numbers.stream(&env).key_by(|&n| n).process("seen", |rt| {
+        let seen =
+            rt.value_state_with_ttl("seen", Ttl::processing_time(Duration::from_secs(3_600)))?;
+        Ok(each_keyed(move |_: u64, ctx: &mut KeyedContext<u64>, _: &mut Collector<u8>| {
+            ctx.state.get(seen)?.set(());
+            Ok(())
+        }))
+    });
+    seen.discard();
+    let job = start(env);
+    numbers.read_up_to(1);
+    std::thread::sleep(Duration::from_millis(300));
+    numbers.end_at(1);
+    assert!(wait(job).unwrap().checkpoints() < 8);
 }

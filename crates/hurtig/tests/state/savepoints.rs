@@ -100,6 +100,7 @@ fn a_savepoint_that_cannot_be_written_does_not_stop_the_job() {
         numbers.read_up_to(10);
         let file = scratch.write("file", "");
         assert_says(job.stop_with_savepoint(&file).unwrap_err(), &file);
+        assert_says(job.drain_with_savepoint(&file).unwrap_err(), &file);
         numbers.end_at(20);
         assert!(wait(job).unwrap().is_finished());
         assert_eq!(ledger.sorted(), counts(20, 50));
@@ -189,4 +190,71 @@ fn the_state_of_a_finished_job_can_take_a_new_input() {
     counted(Numbers::up_to(2).stream(&env).union(more), 50).sink_to("ledger", ledger.clone());
     run(env);
     assert_eq!(ledger.sorted(), [(0, 1), (0, 2), (1, 1), (1, 2)]);
+}
+
+struct FailsToClose;
+
+impl SinkFunction<u64> for FailsToClose {
+    fn invoke(&mut self, _: u64, _: &mut Context) -> Result {
+        Ok(())
+    }
+
+    fn close(&mut self, _: &mut Context) -> Result {
+        Err(std::io::Error::other("the connection was reset").into())
+    }
+}
+
+#[test]
+fn a_job_that_has_stopped_does_not_restart() {
+    let (scratch, numbers) = (Scratch::new(), Numbers::default());
+    let env = configured(2, &[(STATE_DIR, &scratch.path("state"))]);
+    numbers.stream(&env).add_sink("flaky", |_| Ok(FailsToClose));
+    let job = start(env);
+    job.stop_with_savepoint(scratch.path("saved")).unwrap();
+    assert_says(wait(job).unwrap_err(), "the connection was reset");
+}
+
+#[test]
+fn a_savepoint_is_no_state_directory() {
+    let (scratch, numbers, ledger) = (Scratch::new(), Numbers::default(), Ledger::new());
+    let savepoint =
+        start(counting(&[], &numbers, &ledger)).stop_with_savepoint(scratch.path("saved")).unwrap();
+    assert_says(
+        failure(counting(&[(STATE_DIR, text(&savepoint))], &numbers, &ledger)),
+        "`--from-savepoint`",
+    );
+    assert_eq!(names(savepoint), ["checkpoint-1", "segments"]);
+}
+
+#[test]
+fn folders_that_will_not_do_are_refused_at_the_start() {
+    let scratch = Scratch::new();
+    let (file, inner) = (scratch.write("in/file", "1"), scratch.path("in/state"));
+    for (settings, problem) in [
+        (&[(STATE_DIR, &*file)][..], "it is not a folder"),
+        (&[("execution.checkpointing.savepoint-dir", &file)], "cannot write to"),
+        (
+            &[("state.backend.type", "disk"), ("state.backend.rocksdb.localdir", &file)],
+            "cannot write to",
+        ),
+        (&[(STATE_DIR, &inner)], "is inside the input"),
+    ] {
+        let env = configured(2, settings);
+        env.read_text_file(scratch.path("in")).discard();
+        assert_says(failure(env), problem);
+    }
+}
+
+#[test]
+fn an_endless_input_that_has_ended_is_read_on_by_the_next_run() {
+    let (scratch, ledger) = (Scratch::new(), Ledger::new());
+    for _ in 0..2 {
+        let env = configured(2, &[(STATE_DIR, &scratch.path("state"))]);
+        let (sender, receiver) = std::sync::mpsc::channel();
+        counted(env.from_iter(receiver), 1).sink_to("ledger", ledger.clone());
+        sender.send(0).unwrap();
+        drop(sender);
+        assert!(run(env).is_finished());
+    }
+    assert_eq!(ledger.sorted(), counts(2, 1));
 }

@@ -175,3 +175,59 @@ fn a_slow_sink_leaves_few_records_between_checkpoints() {
     }
     cancel(job);
 }
+
+/// The sources are stopped in mid-flow, which the test driver never does.
+#[test]
+fn sorted_sources_have_no_late_records_after_restores() {
+    const EACH: u64 = 300_000;
+    let (scratch, ledger) = (Scratch::new(), Ledger::new());
+    let job = |numbers: &[Numbers; 2]| {
+        let env = configured(2, &[("execution.checkpointing.dir", &scratch.path("state"))]);
+        let ones = |index: usize| {
+            let times = numbers[index].stream(&env).map(move |n| n as i64 + 100_000 * index as i64);
+            timed(times).map(|_| 1)
+        };
+        tens(ones(0).union(ones(1))).sink_to("ledger", ledger.clone());
+        start(env)
+    };
+    for stop in 1..=4 {
+        let numbers = [(); 2].map(|()| Numbers::default());
+        numbers.iter().for_each(|own| own.allow(EACH, false));
+        let job = job(&numbers);
+        numbers[0].await_reading(stop * 30_000);
+        job.stop_with_savepoint(scratch.path("saved")).unwrap();
+        wait(job).unwrap();
+    }
+    assert_eq!(wait(job(&[(); 2].map(|()| Numbers::up_to(EACH)))).unwrap().late_records(), 0);
+    assert_eq!(ledger.sorted().iter().sum::<i64>(), 2 * EACH as i64);
+}
+
+#[test]
+fn an_assigner_after_a_shuffle_goes_on_from_its_watermark() {
+    let driver = driver(2, MEMORY);
+    let (input, times) = driver.input::<i64>("in");
+    let sums = driver.output(tens(timed(times.partition_custom(|&time, _| time as usize % 2))));
+    let mut job = driver.start().unwrap();
+    [50, 11].into_iter().for_each(|time| input.push(time));
+    job.rescale(2).unwrap();
+    for time in [8, 91, 52] {
+        input.push(time);
+        job.settle().unwrap();
+    }
+    assert_eq!(job.take(&sums).unwrap(), [11]);
+    assert_eq!(job.finish().unwrap().late_records(), 1);
+}
+
+#[test]
+fn each_assigner_counts_its_records_from_the_future_once() {
+    let driver = driver(1, MEMORY);
+    let inputs = ["a", "b"].map(|name| {
+        let (input, times) = driver.live_input(name);
+        driver.output(timed(times));
+        input
+    });
+    let mut job = driver.start().unwrap();
+    inputs.iter().for_each(|input| input.push(1 << 40));
+    job.rescale(1).unwrap();
+    assert_eq!(job.finish().unwrap().future_records(), 2);
+}

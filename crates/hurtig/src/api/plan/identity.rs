@@ -10,16 +10,30 @@ use crate::{
 };
 
 impl Plan {
-    /// Each node's name, with a number if others have it too. Stateful operators, sources and sinks
-    /// are numbered first, so that adding a stateless function never changes their identities.
+    /// Each node's name, with a number if others have it too. Adding a stateless function never
+    /// changes that of a stateful operator, a source or a sink. An assigner of timestamps goes by
+    /// its sources.
     pub(in crate::api) fn identities(&self) -> Vec<String> {
         let mut order: Vec<_> = self.nodes.iter().enumerate().collect();
         order.sort_by_key(|(_, node)| (!node.is_stateful(), node.is_function(), node.is_sink()));
         let (mut identities, mut counts) = (vec![String::new(); order.len()], HashMap::new());
-        for (index, Node { name, .. }) in order {
+        for (index, node) in order {
+            let mut name = node.name.clone();
+            let is_taken =
+                || self.nodes.iter().any(|other| other.name == name && !other.is_function());
+            if node.is_function() && !node.is_stateful() && is_taken() {
+                name += " (function)";
+            } else if let Kind::Timestamps(_) = node.kind {
+                let feeding = self.feeding([index]).into_iter().zip(&self.nodes).zip(&identities);
+                let sources = feeding.filter(|((feeds, node), _)| *feeds && node.inputs.is_empty());
+                name = format!(
+                    "{name} of {}",
+                    sources.map(|(_, source)| source.as_str()).collect::<Vec<_>>().join(", ")
+                );
+            }
             identities[index] =
-                match counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
-                    1 => name.clone(),
+                match *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+                    1 => name,
                     count => format!("{name}#{count}"),
                 };
         }
@@ -42,9 +56,18 @@ impl Plan {
             info.identity = identities[index].as_str().into();
             info.is_stateful = node.is_stateful();
             info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;
-            let has_two_inputs = node.inputs.iter().any(|edge| edge.port > 0);
-            info.restores_time =
-                !info.is_reopened && (node.is_stateful() || (has_two_inputs && !info.shares_name));
+            info.restores_time = !info.is_reopened
+                && match node.kind {
+                    Kind::Timestamps(_) => {
+                        let base = identities[index].rsplit_once('#').map_or("", |(base, _)| base);
+                        let twins = [base.to_owned(), format!("{}#2", identities[index])];
+                        !identities.iter().any(|other| twins.contains(other))
+                    }
+                    _ => {
+                        node.is_stateful()
+                            || (node.inputs.iter().any(|edge| edge.port > 0) && !info.shares_name)
+                    }
+                };
             let migrations =
                 self.migrations.iter().filter(|(own, _)| own.operator == identities[index]);
             info.migrations = migrations.map(|(own, _)| own.clone()).collect();
@@ -68,7 +91,7 @@ impl Node {
         matches!(self.kind, Kind::Stateful | Kind::Timed { .. })
     }
 
-    fn is_function(&self) -> bool {
+    pub(in crate::api) fn is_function(&self) -> bool {
         !matches!(self.kind, Kind::Source { .. } | Kind::Sink { .. } | Kind::Variable(_))
     }
 }

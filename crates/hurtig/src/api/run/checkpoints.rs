@@ -216,7 +216,7 @@ impl Running {
     }
 
     fn gather(&self, checkpoint: CheckpointId) -> Result<(Manifest, Vec<Layer>), Error> {
-        let Attempt { execution, info } = &self.attempt;
+        let info = &self.attempt.info;
         let (snapshots, accumulators) = Task::contain(|| {
             let (snapshots, accumulators) = info.take_snapshots();
             Ok((snapshots, accumulators.save()?))
@@ -227,7 +227,7 @@ impl Running {
             nonce: random(),
             origin: self.checkpoints.origin,
             processing_time: info.clock.now(),
-            is_finished: execution.steer(|barriers| barriers.had_all_finished()),
+            is_savepoint: false,
             segments: Vec::new(),
             shapes: BTreeSet::new(),
             accumulators,
@@ -277,6 +277,7 @@ impl Savepoint {
     }
 
     fn publish(mut self, manifest: &mut Manifest, layers: &[Layer]) -> Result<Self, Error> {
+        manifest.is_savepoint = true;
         self.folder.publish(self.folder.draft(manifest, layers)?)?;
         self.is_published = true;
         Ok(self)

@@ -17,6 +17,7 @@ mod sinks;
 mod supervisor;
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
     time::Instant,
@@ -43,6 +44,7 @@ use crate::{
     flow::{Barrier, Task},
     functions::{Cache, JobContext, JobInfo, OperatorInfo},
     runtime::Execution,
+    store::Scratch,
 };
 
 pub(crate) struct Running {
@@ -52,6 +54,8 @@ pub(crate) struct Running {
     sinks: Sinks,
     pub(super) control: Arc<Control>,
     started: Instant,
+    /// Another job may be going on from where this one has stopped, so it must not restart.
+    has_stopped: bool,
 }
 
 /// What all attempts share.
@@ -88,6 +92,12 @@ impl Running {
                 "checkpoints need somewhere to go; give `--state-dir`, or `execution.checkpointing.dir`",
             ));
         }
+        config.savepoint_dir().map_or(Ok(()), check_writable)?;
+        if config.state_backend() == StateBackend::Disk {
+            check_writable(&config.local_state_dir())?;
+            // Each instance keeps up to 33 files open, and the usual soft limit is 1,024.
+            rlimit::increase_nofile_limit(u64::MAX).ok();
+        }
         let has_destination = config.state_dir().or(config.savepoint_dir()).is_some();
         if plan.console.is_some() && has_destination {
             signals::stop_on_signal(&control)?;
@@ -97,7 +107,10 @@ impl Running {
         let latest = folder.as_mut().map(Folder::scan).transpose()?.flatten();
         let start = Start::choose(latest, config.restore_path(), Storage::of(config))?;
         start.check_claimed(&plan)?;
-        if folder.is_some() {
+        if let Some(folder) = &folder {
+            [folder.path(), &config.local_state_dir()]
+                .into_iter()
+                .for_each(Scratch::remove_abandoned);
             for node in plan.nodes.iter().filter(|node| !node.is_replayable()) {
                 let consequence = "what it reads after the last checkpoint is lost in a crash";
                 tracing::warn!("`{}` cannot be replayed: {consequence}", node.name);
@@ -113,7 +126,7 @@ impl Running {
         let attempt = job.launch(info, operators, &start, checkpoints.begin(&start));
         tracing::info!("job `{}` starts", job.name);
         control.show(&attempt);
-        Ok(Self { job, attempt, checkpoints, sinks, control, started })
+        Ok(Self { job, attempt, checkpoints, sinks, control, started, has_stopped: false })
     }
 
     /// Starts again after the last attempt has ended.
@@ -254,6 +267,7 @@ impl Prepared {
             takes_checkpoints: self.purpose != Purpose::Run
                 || config.state_dir().or(config.savepoint_dir()).is_some(),
             awaits_checkpoint: Default::default(),
+            alarms: Default::default(),
             reports: Default::default(),
         });
         if let Some(manifest) = manifest {
@@ -306,4 +320,12 @@ impl Prepared {
             (!info.takes_checkpoints).then_some(Barrier { checkpoint, saves_state: false });
         Attempt { execution: Execution::start(graph), info }
     }
+}
+
+/// For a folder that the job will need only later, when it would be too late to say so.
+fn check_writable(folder: &Path) -> Result<(), Error> {
+    let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    probe
+        .map(drop)
+        .map_err(|cause| Error::io(format!("cannot write to {}", folder.display()), cause))
 }

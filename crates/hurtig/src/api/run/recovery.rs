@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    api::plan::Plan,
+    api::plan::{Node, Plan},
     basics::{
         config::{Config, StateBackend},
         error::Error,
@@ -61,14 +61,23 @@ impl Start {
         savepoint: Option<&Path>,
         storage: Storage,
     ) -> Result<Self, Error> {
+        let own = latest.as_deref().map(Manifest::read).transpose()?;
+        if let Some(path) =
+            latest.as_ref().filter(|_| own.as_ref().is_some_and(|own| own.is_savepoint))
+        {
+            return Err(Error::invalid(format!(
+                "{} is of a savepoint, which a state directory would replace; start from it with \
+                 `--from-savepoint`",
+                path.display()
+            )));
+        }
         let Some(savepoint) = savepoint else { return Self::open(latest, storage) };
         let path = Folder::find_manifest(savepoint)?.ok_or_else(|| {
             let remedy = "give the folder of one savepoint, which has a file `checkpoint-<number>`";
             Error::invalid(format!("{} holds no complete savepoint; {remedy}", savepoint.display()))
         })?;
         let nonce = Manifest::read(&path)?.nonce;
-        if let Some(latest) = &latest
-            && let own = Manifest::read(latest)?
+        if let Some((latest, own)) = latest.as_ref().zip(own)
             && own.nonce != nonce
             && own.origin != Some(nonce)
         {
@@ -90,9 +99,12 @@ impl Start {
             manifest.map(|path| Checkpoint::open(path, &scratch).map(Arc::new)).transpose()?;
         let manifest = checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
         if let Some(Checkpoint { path, manifest, .. }) = checkpoint.as_deref() {
-            if manifest.is_finished {
-                let remedy = "to run it anew, give it an empty state directory";
-                tracing::warn!("the job had finished at {}; {remedy}", path.display());
+            if manifest.is_finished() {
+                let remedy = "to run it anew, start it from nothing";
+                tracing::warn!(
+                    "the job had finished at {}, so it reads no more; {remedy}",
+                    path.display()
+                );
             } else {
                 tracing::info!("restoring {}", path.display());
             }
@@ -113,6 +125,7 @@ impl Start {
             return Ok(());
         };
         let identities: BTreeSet<_> = plan.identities().into_iter().collect();
+        check_namesakes(manifest, plan)?;
         let operators = manifest
             .operators
             .iter()
@@ -139,4 +152,24 @@ impl Start {
             Err(Error::invalid(format!("{problem}; use the same names and inputs, {LEAVE_BEHIND}")))
         }
     }
+}
+
+/// Sources and sinks that share a name are told apart by their order, which one more or one less
+/// would shift.
+fn check_namesakes(manifest: &Manifest, plan: &Plan) -> Result<(), Error> {
+    let ends = || plan.nodes.iter().filter(|node| !node.is_function());
+    for Node { name, .. } in ends() {
+        let group =
+            [name.clone()].into_iter().chain((2..).map(|number| format!("{name}#{number}")));
+        let saved: Vec<_> = group.map_while(|name| manifest.operators.get(&name)).collect();
+        let count = ends().filter(|other| other.name == *name).count();
+        if count != saved.len() && saved.iter().any(|own| own.has_state()) {
+            return Err(Error::invalid(format!(
+                "the checkpoint has {} operators named `{name}`, and the job {count}, so their states \
+                 cannot be told apart; keep the old ones, and give a new one a name of its own",
+                saved.len()
+            )));
+        }
+    }
+    Ok(())
 }

@@ -2,11 +2,12 @@
 
 use std::{
     path::PathBuf,
+    sync::atomic::Ordering::SeqCst,
     time::{Duration, Instant},
 };
 
 use super::{
-    Attempt, Request, Running, Then,
+    Attempt, Request, Running, Then, check_writable,
     checkpoints::{Extras, Miss, NOT_READY},
     control::{Answer, ended},
     restarts::RestartPolicy,
@@ -20,7 +21,7 @@ use crate::{
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How long a signal waits for a job that cannot take a checkpoint yet.
+/// How long a signal waits for rules and broadcast variables.
 const PATIENCE_WITH_SIGNAL: Duration = Duration::from_secs(1);
 
 /// How an attempt has ended without a failure.
@@ -40,6 +41,9 @@ impl Running {
             return outcome;
         }
         while let Err(error) = outcome {
+            if self.has_stopped {
+                return Err(error);
+            }
             let (delay, error) = policy.after(error, self.checkpoints.completed())?;
             tracing::warn!("{error}; restarting in {delay:.1?}");
             if !self.control.sleep(delay) {
@@ -94,7 +98,8 @@ impl Running {
             } else if control.is_stopping() {
                 return self.stop_for_signal();
             } else if is_ready && due.is_some_and(|time| time <= Instant::now()) {
-                let (started, now_active) = (Instant::now(), execution.activity());
+                let (started, now_active) =
+                    (Instant::now(), execution.reads() + info.alarms.load(SeqCst));
                 // An idle job has nothing new to save.
                 if now_active != activity && self.take_checkpoint(Extras::default()).is_ok() {
                     activity = now_active;
@@ -123,6 +128,8 @@ impl Running {
             return Err(Error::invalid(NOT_READY));
         }
         if request.then == Then::Finish {
+            // There is no way back from a drain, so a folder that will not do must show first.
+            request.savepoint.as_deref().map_or(Ok(()), check_writable)?;
             execution.drain();
             if execution.ends_before(None, Barriers::has_all_finished) {
                 return Err(ended());
@@ -136,6 +143,7 @@ impl Running {
                 Miss::Failed(error) => error,
             })?;
         let is_finished = execution.steer(|barriers| barriers.had_all_finished());
+        self.has_stopped = request.then == Then::Stop;
         *ending = is_last.then(|| Ending {
             is_finished,
             is_committed: true,
@@ -149,6 +157,7 @@ impl Running {
         let request =
             Request { savepoint: info.config.savepoint_dir().map(Into::into), then: Then::Stop };
         let mut ending = None;
+        execution.ends_before(None, Barriers::has_all_opened);
         if let Err(error) = self.serve(&request, PATIENCE_WITH_SIGNAL, &mut ending) {
             // The state directory is as good as it was, if the job has yet to get going.
             let is_harmless = request.savepoint.is_none()

@@ -174,6 +174,22 @@ impl<'de> Reader<'de> {
         })
     }
 
+    /// Refuses an integer that a float with so many bits may not hold.
+    #[inline]
+    fn check_exact(&self, bits: u32) -> Result<()> {
+        let mut ahead = Self::new(self.rest, self.dictionary);
+        let size = match self.peek()? & tag::KIND_MASK {
+            tag::UNSIGNED => ahead.number(tag::UNSIGNED)?,
+            tag::SIGNED => unzigzag(ahead.number(tag::SIGNED)?).unsigned_abs(),
+            _ => 0,
+        };
+        if size >> bits == 0 {
+            Ok(())
+        } else {
+            Err(Fault::new("an integer was written that the float cannot hold"))
+        }
+    }
+
     fn other<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value> {
         let [tag] = self.array()?;
         match tag {
@@ -252,16 +268,23 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     integers!(SIGNED, unzigzag, visit_i64: deserialize_i32 visit_i32 deserialize_i64 visit_i64);
 
     forward_to_deserialize_any! {
-        bool u128 i128 f64 char str string bytes byte_buf unit unit_struct seq tuple
+        bool u128 i128 char str string bytes byte_buf unit unit_struct seq tuple
         tuple_struct map identifier ignored_any
     }
 
-    /// Serde would round a wider number without a word.
+    /// Serde would round a number that does not fit without a word.
     #[inline]
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.peek()? == tag::F64 {
             return Err(Fault::new("an `f64` was written, which an `f32` cannot hold"));
         }
+        self.check_exact(f32::MANTISSA_DIGITS)?;
+        self.deserialize_any(visitor)
+    }
+
+    #[inline]
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.check_exact(f64::MANTISSA_DIGITS)?;
         self.deserialize_any(visitor)
     }
 

@@ -130,9 +130,10 @@ fn lock_folder(folder: &Path, output: &Path) -> Result<File, Error> {
     let handle = File::open(folder).map_err(failed("open", folder))?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
-        Err(TryLockError::WouldBlock) => {
-            Err(refusal(output, "another job or sink is writing there"))
-        }
+        Err(TryLockError::WouldBlock) => Err(refusal(
+            output,
+            "another job or sink is writing there, or it is the state directory",
+        )),
         Err(TryLockError::Error(cause)) => Err(failed("lock", folder)(cause)),
     }
 }

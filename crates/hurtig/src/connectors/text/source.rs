@@ -208,6 +208,14 @@ impl Source for Blocks {
         let inputs = match &self.text.address {
             Address::Paths(paths) => {
                 self.reading = Some(Reading::announce(job.job_id(), paths));
+                let own = [job.config().state_dir(), job.config().savepoint_dir()];
+                if let Some(folder) =
+                    own.into_iter().flatten().find(|own| Reading::lists(job.job_id(), own))
+                {
+                    let problem =
+                        format!("{} is inside the input; keep state elsewhere", folder.display());
+                    return Err(Error::new(ErrorKind::Invalid, problem).into());
+                }
                 input::list(paths)?
             }
             Address::String { text, .. } => single(Content::Text(Arc::clone(text))),

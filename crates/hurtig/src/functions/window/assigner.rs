@@ -86,6 +86,12 @@ impl SlidingWindows {
         millis(self.slide)
     }
 
+    /// How checkpoints tell these windows from others.
+    pub(crate) fn describe(&self) -> String {
+        let (size, slide) = (self.size(), self.slide());
+        format!("windows of {size} ms, every {slide} ms from {}", self.offset.rem_euclid(slide))
+    }
+
     /// The last point at or before `time` on a grid of this `step` through the windows' starts.
     pub(crate) fn floor(&self, time: i128, step: i64) -> i128 {
         time - (time - i128::from(self.offset)).rem_euclid(step.into())

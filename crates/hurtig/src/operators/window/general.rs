@@ -122,10 +122,11 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
             .into());
         }
         let expiry = Expiry { domain: rules.assigner.time_domain(), lateness: rules.lateness };
+        let other = || if merges { "sessions" } else { "windows" }.to_owned();
         let kind = format!(
             "{} {} {}, with a lateness of {} ms",
             F::KIND,
-            if merges { "sessions" } else { "windows" },
+            rules.assigner.as_sliding().map_or_else(other, |windows| windows.describe()),
             expiry.domain.map_or("without a clock", TimeDomain::phrase),
             expiry.lateness
         );

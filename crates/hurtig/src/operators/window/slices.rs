@@ -91,13 +91,8 @@ impl<T: Data, F: Fold<T>> Slices<T, F> {
             (slice_size, rest) = (rest, slice_size % rest);
         }
         let recent = Slice { span: 0..0, first: Window::GLOBAL, last: Window::GLOBAL };
-        let (size, slide) = (windows.size(), windows.slide());
-        let kind = format!(
-            "{} slices {} of windows of {size} ms, every {slide} ms from {}",
-            F::KIND,
-            windows.domain.phrase(),
-            windows.floor((slide - 1).into(), slide)
-        );
+        let kind =
+            format!("{} slices of {} {}", F::KIND, windows.describe(), windows.domain.phrase());
         Ok(Self { windows, slice_size, recent, fold, state: rt.own_state("windows", &kind)? })
     }
 

@@ -32,6 +32,8 @@ const PAGE: usize = 256;
 /// How many inputs may be left for a checkpoint to sample, while the job waits.
 const MAX_UNSAMPLED: usize = 32;
 
+const ANEW: &str = "to read it from its start, give the source a new name or path, with `--allow-non-restored-state`";
+
 pub(super) struct Positions {
     inputs: Arc<[Input]>,
     marks: Vec<Mark>,
@@ -85,6 +87,12 @@ impl Positions {
                     }
                 }
             }
+        }
+        let unread = all.iter().zip(&marks).find(|(input, mark)| input.size > 0 && !mark.has_ended);
+        if let Some((Input { name, .. }, _)) = unread.filter(|_| rt.has_finished()) {
+            tracing::warn!(
+                "{name} has lines that are not read, because its source had finished; {ANEW}"
+            );
         }
         let mut positions = Self {
             inputs: Arc::clone(all),
@@ -226,7 +234,7 @@ fn checksum(bytes: &Bytes, Position { offset, .. }: Position) -> io::Result<u32>
 fn changed(name: &str, how: &str) -> Error {
     let message = format!(
         "{name} is not the input that it was at the checkpoint: {how}; put that input back, or \
-         start afresh"
+         {ANEW}"
     );
     Error::new(ErrorKind::Invalid, message)
 }
