@@ -94,10 +94,12 @@ impl<T: Data> Stream<T> {
     ) -> BroadcastVariable<V> {
         let ticket = self.inlet.plan.borrow_mut().variables.add(name, ());
         let initialize = Arc::new(initialize);
-        let _: Stream<()> =
-            add_operator([self.inlet], name, Kind::Variable(ticket), move |wiring| {
-                open_gatherer(wiring, ticket, Arc::clone(&initialize))
-            });
+        let _: Stream<()> = add_operator(
+            [self.serializable().inlet],
+            name,
+            Kind::Variable(ticket),
+            move |wiring| open_gatherer(wiring, ticket, Arc::clone(&initialize)),
+        );
         BroadcastVariable::new(ticket)
     }
 

@@ -5,6 +5,7 @@ use std::{cell::RefCell, panic::Location, path::Path, rc::Rc, sync::Arc};
 use super::{
     Console, Job, JobResult, Purpose, RestoreReport, Running, Stream,
     plan::{Factory, Kind, Plan, SharedPlan},
+    run::Launched,
 };
 use crate::{
     basics::{
@@ -79,7 +80,7 @@ impl Environment {
     }
 
     /// Sets how many instances an operator has unless it is given a number of its own. As in
-    /// Flink, this wins over the settings and the command line.
+    /// Flink, this wins over the settings and the command line, and counts over all processes.
     #[track_caller]
     pub fn set_parallelism(&self, parallelism: usize) {
         let mut plan = self.plan.borrow_mut();
@@ -104,7 +105,7 @@ impl Environment {
             has_event_time: source.has_event_time(),
         };
         let node = self.plan.borrow_mut().add(name, kind, Box::new(SourceFactory(source)));
-        Stream::of_node(&self.plan, node)
+        Stream::of_node(&self.plan, node).serializable()
     }
 
     /// Declares an accumulator, of which `empty` is the starting value in every instance.
@@ -198,16 +199,25 @@ impl Environment {
     /// With a state directory, the job takes checkpoints there, goes on from the last one that it
     /// finds, and restarts after a failure that may pass.
     pub fn execute(self, job_name: &str) -> Result<JobResult, Error> {
-        self.start(job_name, Purpose::Run)?.finish()
+        (self.launch(job_name, Purpose::Run)?.finish)()
     }
 
     /// Starts the job, and returns a handle with which to wait for it, save it or stop it.
     #[doc(alias = "executeAsync")]
     pub fn execute_async(self, job_name: &str) -> Result<Job, Error> {
-        Job::supervise(self.start(job_name, Purpose::Steer)?)
+        Job::supervise(self.launch(job_name, Purpose::Steer)?)
     }
 
-    pub(crate) fn start(self, job_name: &str, purpose: Purpose) -> Result<Running, Error> {
+    /// For the test driver, which supervises the job itself.
+    pub(crate) fn start(self, job_name: &str) -> Result<Running, Error> {
+        let plan = self.into_plan()?;
+        if plan.processes > 1 {
+            return Err(Error::invalid("the test driver runs a job in one process"));
+        }
+        Running::alone(plan, job_name, Purpose::Steer)
+    }
+
+    fn launch(self, job_name: &str, purpose: Purpose) -> Result<Launched, Error> {
         let plan = self.into_plan()?;
         match plan.console {
             Some(Console::Plan) => Console::print_line(&plan.to_json())?,
@@ -220,7 +230,7 @@ impl Environment {
                     return Err(Error::invalid(format!("{problem}, {LEAVE_BEHIND}")));
                 }
             }
-            Some(Console::Run) | None => return Running::start(plan, job_name, purpose),
+            Some(Console::Run) | None => return Launched::of(plan, job_name, purpose),
         }
         std::process::exit(0)
     }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     basics::{error::Result, handle::Ticket},
-    flow::{Cloner, Operator},
+    flow::{Cloner, Codec, Operator},
     operators::{Partitioning, Wiring},
     runtime::Role,
 };
@@ -58,6 +58,7 @@ pub(super) fn add_node(
                 continue;
             };
             let cloner = *plan.cloners.entry(TypeId::of::<()>()).or_insert(Cloner::of::<()>());
+            plan.codecs.insert(TypeId::of::<()>(), Codec::of::<()>());
             let partitioning = Some(Partitioning::broadcast(cloner));
             let tap = Tap { partitioning, ..Tap::of::<()>(gatherer) };
             plan.nodes[node].inputs.push(Edge { tap, port, role: Role::Variable });

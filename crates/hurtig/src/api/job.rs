@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    JobResult, Running,
-    run::{Control, Request, Then},
+    JobResult,
+    run::{Control, Launched, Request, Then},
 };
 use crate::{
     basics::{error::Error, handle::opaque_debug, ids::CheckpointId, path::local_path},
@@ -20,6 +20,8 @@ use crate::{
 
 /// A running job, from [`Environment::execute_async`](super::Environment::execute_async). Dropping
 /// it cancels the job.
+///
+/// In a cluster, the handle in any process acts on the whole job.
 #[doc(alias = "JobClient")]
 #[must_use = "dropping a job cancels it"]
 pub struct Job {
@@ -34,9 +36,9 @@ pub struct Canceller(Arc<Control>);
 opaque_debug!(Job, Canceller);
 
 impl Job {
-    pub(super) fn supervise(running: Running) -> Result<Self, Error> {
-        let canceller = Canceller(Arc::clone(&running.control));
-        let spawned = thread::Builder::new().name("hurtig-job".into()).spawn(|| running.finish());
+    pub(super) fn supervise(Launched { control, finish }: Launched) -> Result<Self, Error> {
+        let canceller = Canceller(control);
+        let spawned = thread::Builder::new().name("hurtig-job".into()).spawn(finish);
         let mut job = Self { canceller, supervisor: None };
         job.supervisor = Some(spawned.map_err(|cause| Error::io("cannot start a thread", cause))?);
         Ok(job)
@@ -88,7 +90,7 @@ impl Job {
     }
 
     /// An accumulator's result so far, over all instances. It is `None` once the job has ended, and
-    /// while it waits to restart.
+    /// while it waits to restart. In a cluster, only process 0 has it.
     ///
     /// # Panics
     /// If the accumulator belongs to another job.

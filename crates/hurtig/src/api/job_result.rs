@@ -1,17 +1,16 @@
 //! The result of a job.
 
 use std::{
-    collections::BTreeMap,
     fmt,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
+use super::plan::Plan;
 use crate::{
     basics::error::Error,
     functions::{
-        Oddity,
+        Oddities, Oddity,
         accumulator::{Accumulator, AccumulatorHandle, Accumulators},
     },
 };
@@ -22,13 +21,26 @@ pub struct JobResult {
     pub(super) job_name: String,
     pub(super) runtime: Duration,
     pub(super) accumulators: Accumulators,
-    pub(super) oddities: BTreeMap<(Oddity, Arc<str>), u64>,
+    pub(super) oddities: Oddities,
     pub(super) is_finished: bool,
     pub(super) checkpoints: u64,
     pub(super) savepoint: Option<PathBuf>,
 }
 
 impl JobResult {
+    /// For a process that is stopped while it waits for others.
+    pub(super) fn unstarted(plan: &Plan, name: &str) -> Self {
+        Self {
+            job_name: name.to_owned(),
+            runtime: Duration::ZERO,
+            accumulators: plan.accumulators.copy(),
+            oddities: Oddities::new(),
+            is_finished: false,
+            checkpoints: 0,
+            savepoint: None,
+        }
+    }
+
     /// The job's name.
     pub fn job_name(&self) -> &str {
         &self.job_name

@@ -1,9 +1,10 @@
 //! Ending a stream.
 
 use std::{
+    any::TypeId,
     marker::PhantomData,
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{
@@ -12,8 +13,10 @@ use super::{
     plan::{Committer, Factory, Kind, SharedPlan},
 };
 use crate::{
-    basics::{codec, data::Data, error::Result, handle::opaque_debug, ids::CheckpointId},
-    flow::Operator,
+    basics::{
+        codec, data::Data, error::Result, handle::opaque_debug, ids::CheckpointId, lock::lock,
+    },
+    flow::{Codec, Operator},
     functions::{JobContext, RuntimeContext, Sink, SinkFunction},
     operators::{Wiring, open_sink},
 };
@@ -77,8 +80,20 @@ impl<T> StreamSink<T> {
     where
         T: Data,
     {
-        self.plan.borrow_mut().set_parallelism(self.node, parallelism);
+        let mut plan = self.plan.borrow_mut();
+        plan.set_parallelism(self.node, parallelism);
+        plan.codecs.insert(TypeId::of::<T>(), Codec::of::<T>());
+        drop(plan);
         self
+    }
+
+    /// Gives the sink one instance in each process, and each of those all the records.
+    pub fn in_each_process(self) -> Self
+    where
+        T: Data,
+    {
+        self.plan.borrow_mut().nodes[self.node].is_per_process = true;
+        self.set_parallelism(1)
     }
 }
 
@@ -95,10 +110,6 @@ struct Staged<T> {
     attempt: u32,
     order: (CheckpointId, usize),
     transaction: T,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<S: Sink<T>, T: 'static> Factory for Arc<Transactional<S, T>> {
@@ -128,7 +139,7 @@ impl<S: Sink<T>, T: 'static> Factory for Arc<Transactional<S, T>> {
 }
 
 impl<S: Sink<T>, T> Committer for Transactional<S, T> {
-    fn seal(&self, attempt: u32) -> Result<Option<Vec<u8>>> {
+    fn seal(&self, attempt: u32, others: &[&[u8]]) -> Result<Option<Vec<u8>>> {
         let mut staged = mem::take(&mut *lock(&self.staged));
         staged.retain(|own| own.attempt == attempt);
         staged.sort_by_key(|own| own.order);
@@ -136,12 +147,19 @@ impl<S: Sink<T>, T> Committer for Transactional<S, T> {
         let old = sealed.len();
         sealed.extend(staged.into_iter().map(|own| own.transaction));
         self.sink.sync(&sealed[old..])?;
+        for bytes in others {
+            sealed.append(&mut codec::decode(bytes)?);
+        }
         if sealed.is_empty() {
             return Ok(None);
         }
         let mut bytes = Vec::new();
         codec::encode(&*sealed, &mut bytes)?;
         Ok(Some(bytes))
+    }
+
+    fn hand_over(&self) {
+        lock(&self.sealed).clear();
     }
 
     fn commit(&self, checkpoint: CheckpointId) -> Result {

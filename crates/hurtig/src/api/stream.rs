@@ -241,7 +241,13 @@ impl<T: Data> Stream<T> {
         if let Some(node) = self.inlet.producer("set_parallelism") {
             self.inlet.plan.borrow_mut().set_parallelism(node, parallelism);
         }
-        self
+        self.serializable()
+    }
+
+    /// Lets the records move between processes, in their order. A cluster asks for this in front
+    /// of an operator with a parallelism of its own, unless it knows that their type can be sent.
+    pub fn rescale(self) -> Self {
+        self.serializable()
     }
 
     /// Deals the records to the next operator's instances one by one. Their order is lost.

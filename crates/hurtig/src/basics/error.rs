@@ -2,6 +2,8 @@
 
 use std::{error::Error as StdError, fmt, io};
 
+use serde::{Deserialize, Serialize};
+
 use super::{key_hash::KeyHash, place::Place};
 
 /// Any error. `?` converts into it from every error type, and from strings.
@@ -42,7 +44,7 @@ impl Details {
 }
 
 /// The kinds of [`Error`], by what the caller can do about them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The job or its settings are wrong. Running it again cannot help.
@@ -55,6 +57,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The reader of standard output or standard error has gone away, as `head` does.
     ClosedPipe,
+    /// A process of the cluster has died, hangs or is cut off.
+    Disconnected,
 }
 
 impl Error {
@@ -128,6 +132,60 @@ impl Error {
         }
         self
     }
+
+    /// Adds the message and every cause to the line.
+    fn explain(&self, mut line: String) -> String {
+        let causes = std::iter::successors(self.source(), |&error| error.source());
+        let mut previous = String::new();
+        for part in self.0.message.iter().cloned().chain(causes.map(ToString::to_string)) {
+            // Many errors repeat their cause in their own message.
+            if !previous.ends_with(&part) {
+                line += if line.is_empty() { "" } else { ": " };
+                line += &part;
+                previous = part;
+            }
+        }
+        line
+    }
+}
+
+/// An error on its way to another process. Its causes have become text.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SentError {
+    kind: ErrorKind,
+    operator: Option<String>,
+    place: Option<Place>,
+    key: Option<KeyHash>,
+    message: String,
+    note: Option<String>,
+}
+
+impl SentError {
+    pub(crate) fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl From<&Error> for SentError {
+    fn from(error: &Error) -> Self {
+        let Details { kind, operator, place, key, note, .. } = &*error.0;
+        let (operator, place, note) = (operator.clone(), place.clone(), note.clone());
+        Self {
+            kind: *kind,
+            operator,
+            place,
+            key: *key,
+            message: error.explain(String::new()),
+            note,
+        }
+    }
+}
+
+impl From<SentError> for Error {
+    fn from(SentError { kind, operator, place, key, message, note }: SentError) -> Self {
+        let message = Some(message);
+        Self(Box::new(Details { kind, operator, place, key, message, source: None, note }))
+    }
 }
 
 impl From<BoxError> for Error {
@@ -141,24 +199,13 @@ impl From<BoxError> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { operator, place, message, .. } = &*self.0;
-        let mut line = match (operator, place) {
+        let line = match (&self.0.operator, &self.0.place) {
             (Some(operator), Some(place)) => format!("operator `{operator}` failed at {place}"),
             (Some(operator), None) => format!("operator `{operator}` failed"),
             (None, Some(place)) => place.to_string(),
             (None, None) => String::new(),
         };
-        let causes = std::iter::successors(self.source(), |&error| error.source());
-        let mut previous = String::new();
-        for part in message.iter().cloned().chain(causes.map(ToString::to_string)) {
-            // Many errors repeat their cause in their own message.
-            if !previous.ends_with(&part) {
-                line += if line.is_empty() { "" } else { ": " };
-                line += &part;
-                previous = part;
-            }
-        }
-        f.write_str(&line)?;
+        f.write_str(&self.explain(line))?;
         self.0.note.iter().try_for_each(|note| write!(f, "; {note}"))
     }
 }

@@ -12,28 +12,31 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Manifest;
+use serde::{Deserialize, Serialize};
+
+use super::{Destination, Lease, Manifest, placing::Placed};
 use crate::{
     basics::{error::Error, ids::CheckpointId},
-    store::{Layer, link_or_copy},
+    store::{Layer, SegmentInfo},
 };
 
 const MANIFEST_PREFIX: &str = "checkpoint-";
 const DRAFT: &str = ".checkpoint-draft";
-const SEGMENTS: &str = "segments";
+pub(super) const SEGMENTS: &str = "segments";
 const SEGMENT_SUFFIX: &str = ".segment";
 
 /// It is locked for as long as this lives.
 pub(crate) struct Folder {
     path: PathBuf,
     lock: File,
+    lease: Option<Lease>,
     sharing: Sharing,
     /// The segments of each checkpoint in it.
     published: BTreeMap<CheckpointId, Vec<u64>>,
 }
 
 /// How segments get from a job's scratch folder into a [`Folder`].
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Sharing {
     Link,
     /// So that damage to one cannot reach the other.
@@ -45,7 +48,8 @@ pub(crate) enum Sharing {
 /// The files of a checkpoint that is written, but neither synced nor published.
 #[must_use]
 pub(crate) struct Draft {
-    new_segments: Vec<PathBuf>,
+    destination: Destination,
+    placed: Placed,
     checkpoint: CheckpointId,
     segments: Vec<u64>,
     pub(crate) bytes: u64,
@@ -70,7 +74,7 @@ impl Folder {
             )),
             TryLockError::Error(cause) => failed("lock", &path)(cause),
         })?;
-        let folder = Self { path, lock, sharing, published: BTreeMap::new() };
+        let folder = Self { path, lock, lease: None, sharing, published: BTreeMap::new() };
         // A run that was killed may have made the folder, and not yet synced its parent.
         folder
             .path
@@ -79,6 +83,17 @@ impl Folder {
             .take(new.max(1))
             .try_for_each(|parent| folder.sync(parent))?;
         Ok(folder)
+    }
+
+    /// Keeps every process that has had the folder before from changing it. `is_shared` says that
+    /// the next may be on another machine, where the lock does not reach.
+    pub(crate) fn take_over(&mut self, is_shared: bool) -> Result<(), Error> {
+        self.lease = is_shared.then(|| Lease::take(&self.path)).transpose()?;
+        Lease::end_others(&self.path, self.lease.as_ref())
+    }
+
+    pub(crate) fn lease(&self) -> Option<&Lease> {
+        self.lease.as_ref()
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -98,56 +113,60 @@ impl Folder {
         Ok(manifests.into_values().next_back())
     }
 
-    /// Writes what the checkpoint needs and the folder lacks, and lists its segments in `manifest`.
-    pub(crate) fn draft(&self, manifest: &mut Manifest, layers: &[Layer]) -> Result<Draft, Error> {
-        let mut segments = BTreeMap::new();
-        for layer in layers {
-            let segment = layer.segment()?;
-            segments.insert(segment.info.id, segment);
-        }
-        manifest.segments = segments.values().map(|segment| segment.info).collect();
-        let mut draft = Draft {
-            new_segments: Vec::new(),
-            checkpoint: manifest.checkpoint,
-            segments: segments.keys().copied().collect(),
-            bytes: 0,
-        };
-
-        let (folder, known) = (self.path.join(SEGMENTS), self.known_segments());
+    /// Where the processes put the segments of the next checkpoint.
+    pub(crate) fn destination(&self) -> Result<Destination, Error> {
+        let folder = self.path.join(SEGMENTS);
         fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
-        for segment in segments.values().filter(|segment| !known.contains(&segment.info.id)) {
-            let path = segment_path(&self.path, segment.info.id);
-            let placed = remove(&path).and_then(|()| match self.sharing {
-                Sharing::Copy => fs::copy(&segment.path, &path).map(drop),
-                Sharing::Link | Sharing::Volatile => link_or_copy(&segment.path, &path),
-            });
-            placed.map_err(failed("write", &path))?;
-            draft.new_segments.push(path);
-            draft.bytes += segment.info.bytes;
-        }
-
-        let (path, bytes) = (self.path.join(DRAFT), manifest.to_bytes()?);
-        fs::write(&path, &bytes).map_err(failed("write", &path))?;
-        draft.bytes += bytes.len() as u64;
-        Ok(draft)
+        let (folder, known) = (self.path.clone().into(), self.known_segments());
+        Ok(Destination { folder, sharing: self.sharing, known })
     }
 
-    /// After an error here, the same files must not be synced again: the system may have dropped
-    /// the writes, and would then report success.
+    /// Writes what the checkpoint needs and the folder lacks, and lists its segments in `manifest`.
+    /// `others` waits until the other processes have placed and synced theirs.
+    pub(crate) fn draft(
+        &self,
+        (manifest, layers): (&mut Manifest, &[Layer]),
+        destination: Destination,
+        others: impl FnOnce() -> Result<Vec<SegmentInfo>, Error>,
+    ) -> Result<Draft, Error> {
+        let (placed, others) = (destination.place(layers), others());
+        let (placed, others) = (placed?, others?);
+        let all = placed.segments.iter().chain(&others);
+        let segments: BTreeMap<_, _> = all.map(|&segment| (segment.id, segment)).collect();
+        manifest.segments = segments.values().copied().collect();
+
+        let (path, bytes) = (self.draft_path(), manifest.to_bytes()?);
+        fs::write(&path, &bytes).map_err(failed("write", &path))?;
+        Ok(Draft {
+            bytes: placed.new_bytes + bytes.len() as u64,
+            destination,
+            placed,
+            checkpoint: manifest.checkpoint,
+            segments: segments.into_keys().collect(),
+        })
+    }
+
+    /// After an error here, the same files must not be synced again.
     pub(crate) fn publish(&mut self, draft: Draft) -> Result<(), Error> {
-        draft.new_segments.iter().try_for_each(|path| self.sync(path))?;
-        if !draft.new_segments.is_empty() {
-            self.sync(&self.path.join(SEGMENTS))?;
-        }
-        self.sync(&self.path.join(DRAFT))?;
+        draft.destination.sync(&draft.placed)?;
+        self.sync(&self.draft_path())?;
         if self.published.is_empty() {
             self.sync(&self.path)?;
         }
         let path = self.manifest_path(draft.checkpoint);
-        fs::rename(self.path.join(DRAFT), &path).map_err(failed("publish", &path))?;
+        fs::rename(self.draft_path(), &path).map_err(failed("publish", &path))?;
         self.sync(&self.path)?;
         self.published.insert(draft.checkpoint, draft.segments);
         Ok(())
+    }
+
+    fn draft_path(&self) -> PathBuf {
+        self.lease.as_ref().map_or(&*self.path, Lease::path).join(DRAFT)
+    }
+
+    fn discard(&self, file: &Path) -> Result<(), Error> {
+        let removed = self.lease.as_ref().map_or_else(|| remove(file), |own| own.remove(file));
+        removed.map_err(failed("remove", file))
     }
 
     /// Removes all but the newest `retained` checkpoints, and the segments that those do not need.
@@ -155,15 +174,14 @@ impl Folder {
         while let Some(&oldest) = self.published.keys().next()
             && self.published.len() > retained
         {
-            let path = self.manifest_path(oldest);
-            remove(&path).map_err(failed("remove", &path))?;
+            self.discard(&self.manifest_path(oldest))?;
             self.published.remove(&oldest);
         }
         let (folder, known) = (self.path.join(SEGMENTS), self.known_segments());
         for (name, path) in entries(&folder)? {
             let id = name.strip_suffix(SEGMENT_SUFFIX).map(|id| u64::from_str_radix(id, 16));
             if matches!(id, Some(Ok(id)) if !known.contains(&id)) {
-                remove(&path).map_err(failed("remove", &path))?;
+                self.discard(&path)?;
             }
         }
         Ok(())
@@ -178,10 +196,7 @@ impl Folder {
     }
 
     fn sync(&self, path: &Path) -> Result<(), Error> {
-        if self.sharing == Sharing::Volatile {
-            return Ok(());
-        }
-        File::open(path).and_then(|file| file.sync_all()).map_err(failed("sync", path))
+        self.sharing.sync(path)
     }
 
     /// The newest manifest in a folder, or the manifest that the path names itself.
@@ -193,8 +208,20 @@ impl Folder {
     }
 }
 
+impl Sharing {
+    pub(super) fn sync(self, path: &Path) -> Result<(), Error> {
+        if self == Self::Volatile {
+            return Ok(());
+        }
+        File::open(path).and_then(|file| file.sync_all()).map_err(failed("sync", path))
+    }
+}
+
 impl Drop for Folder {
     fn drop(&mut self) {
+        if let Some(lease) = &self.lease {
+            fs::remove_dir_all(lease.path()).ok();
+        }
         // A child process that is just starting may share the handle, so closing is not enough.
         self.lock.unlock().ok();
     }
@@ -211,7 +238,7 @@ fn manifests_in(folder: &Path) -> Result<BTreeMap<CheckpointId, PathBuf>, Error>
     Ok(entries(folder)?.into_iter().filter_map(numbered).collect())
 }
 
-fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
+pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
     let named = |entry: io::Result<fs::DirEntry>| {
         entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
     };
@@ -220,13 +247,13 @@ fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
         .map_err(failed("list", folder))
 }
 
-fn remove(path: &Path) -> io::Result<()> {
+pub(super) fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|cause| match cause.kind() {
         io::ErrorKind::NotFound => Ok(()),
         _ => Err(cause),
     })
 }
 
-fn failed<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
+pub(super) fn failed<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
     move |cause| Error::io(format!("cannot {verb} {}", path.display()), cause)
 }

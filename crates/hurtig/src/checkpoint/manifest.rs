@@ -95,13 +95,14 @@ impl Default for SavedInstance {
 }
 
 /// What one instance hands in for a checkpoint.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub(crate) instance: SavedInstance,
     pub(crate) states: BTreeMap<String, StateInfo>,
     pub(crate) broadcast: BTreeMap<String, LayerRef>,
     pub(crate) shapes: Vec<Vec<String>>,
-    /// All that the above refer to.
+    /// All that the above refer to. They stay in their process.
+    #[serde(skip)]
     pub(crate) layers: Vec<Layer>,
 }
 

@@ -4,9 +4,13 @@
 //! specifies them.
 
 mod folder;
+mod lease;
 mod manifest;
+mod placing;
 mod restored;
 
-pub(crate) use folder::{Folder, Sharing};
+pub(crate) use folder::{Draft, Folder, Sharing};
+pub(crate) use lease::Lease;
 pub(crate) use manifest::{Manifest, SavedInstance, SavedOperator, Snapshot, StateInfo};
+pub(crate) use placing::Destination;
 pub(crate) use restored::{Checkpoint, Restored};

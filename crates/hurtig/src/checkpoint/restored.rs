@@ -1,40 +1,50 @@
 //! A checkpoint that a job starts from, and each instance's share of it.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use super::{Manifest, SavedInstance, SavedOperator, folder::segment_path};
 use crate::{
-    basics::{codec::Dictionary, error::Error, key_hash::KeyHash},
-    store::{Layer, LayerRef, Scratch},
+    basics::{codec::Dictionary, error::Error, key_hash::KeyHash, lock::lock},
+    store::{Layer, LayerRef, Scratch, SegmentInfo},
 };
 
-/// All its checksums have been verified.
 pub(crate) struct Checkpoint {
     /// That of the manifest.
     pub(crate) path: PathBuf,
     pub(crate) manifest: Manifest,
-    segments: HashMap<u64, Layer>,
+    scratch: Arc<Scratch>,
+    /// Each is verified and taken into the scratch folder when it is first needed, so a process of
+    /// a cluster reads only its share.
+    segments: BTreeMap<u64, (SegmentInfo, Mutex<Option<Layer>>)>,
 }
 
 impl Checkpoint {
     pub(crate) fn open(path: PathBuf, scratch: &Arc<Scratch>) -> Result<Self, Error> {
         let manifest = Manifest::read(&path)?;
-        let (folder, mut segments) = (path.parent().unwrap_or(Path::new("")), HashMap::new());
-        for &info in &manifest.segments {
-            segments.insert(info.id, Layer::adopt(scratch, &segment_path(folder, info.id), info)?);
-        }
-        Ok(Self { path, manifest, segments })
+        let segments = manifest.segments.iter().map(|&own| (own.id, (own, Mutex::default())));
+        Ok(Self { path, segments: segments.collect(), manifest, scratch: Arc::clone(scratch) })
+    }
+
+    pub(crate) fn verify(&self) -> Result<(), Error> {
+        self.segments.keys().try_for_each(|&id| self.segment(id).map(drop))
     }
 
     pub(crate) fn layer(&self, layer: &LayerRef) -> Result<Option<Layer>, Error> {
-        let segment = self.segments.get(&layer.segment).ok_or_else(|| {
+        Ok(self.segment(layer.segment)?.within(&(layer.first..=layer.last)))
+    }
+
+    fn segment(&self, id: u64) -> Result<Layer, Error> {
+        let (info, adopted) = self.segments.get(&id).ok_or_else(|| {
             Error::invalid(format!("{} uses a segment that it does not list", self.path.display()))
         })?;
-        Ok(segment.within(&(layer.first..=layer.last)))
+        let path = segment_path(self.path.parent().unwrap_or(Path::new("")), id);
+        let mut adopted = lock(adopted);
+        let layer = adopted.take().map_or_else(|| Layer::adopt(&self.scratch, &path, *info), Ok)?;
+        Ok(adopted.insert(layer).clone())
     }
 }
 
@@ -81,7 +91,8 @@ impl Restored {
         let all = &self.operator().instances;
         for (index, instance) in all.iter().enumerate() {
             let theirs = KeyHash::range_of(index, all.len());
-            for layer in &instance.layers {
+            let overlaps = theirs.start() <= own.end() && own.start() <= theirs.end();
+            for layer in instance.layers.iter().filter(|_| overlaps) {
                 let layer = self.checkpoint.layer(layer)?;
                 layers.extend(layer.and_then(|layer| layer.within(&theirs)?.within(&own)));
             }

@@ -6,12 +6,12 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use crate::{Config, Environment, Error, ErrorKind, MAX_PARALLELISM, api::Console};
 
-/// `-p`, `-D`, `--config`, `--plan`, and the flags for keeping and restoring state.
+/// `-p`, `-D`, `--config`, `--plan`, and the flags for state and for clusters.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Job", about = None, long_about = None)]
 #[non_exhaustive]
 pub struct JobArgs {
-    /// Instances of each operator [default: the number of cores]
+    /// Workers in this process [default: the number of cores]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_PARALLELISM as i64))]
     pub parallelism: Option<u16>,
 
@@ -42,6 +42,18 @@ pub struct JobArgs {
     /// Say what a restore would keep, start empty and leave behind, and exit
     #[arg(long)]
     pub dry_run: bool,
+
+    /// Run as one of these processes, with their secret in HURTIG_CLUSTER_SECRET
+    #[arg(long, value_name = "HOST:PORT,...")]
+    pub hosts: Option<String>,
+
+    /// Which of the hosts this is, from 0
+    #[arg(long, value_name = "I")]
+    pub process_index: Option<u16>,
+
+    /// Try a cluster of this many processes on this machine
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_PARALLELISM as i64))]
+    pub processes: Option<u16>,
 }
 
 impl JobArgs {
@@ -58,8 +70,15 @@ impl JobArgs {
             })?;
             config.set(key.trim(), value)?;
         }
-        if let Some(parallelism) = self.parallelism {
-            config.set("parallelism.default", &parallelism.to_string())?;
+        for (key, number) in [
+            ("parallelism.default", self.parallelism),
+            ("cluster.process-index", self.process_index),
+            ("cluster.local-processes", self.processes),
+        ] {
+            number.map_or(Ok(()), |number| config.set(key, &number.to_string()))?;
+        }
+        if let Some(hosts) = &self.hosts {
+            config.set("cluster.hosts", hosts)?;
         }
         if let Some(path) = &self.state_dir {
             config.set("execution.checkpointing.dir", as_text("--state-dir", path)?)?;

@@ -38,7 +38,7 @@ impl<T> Collected<T> {
 
 impl<T: Send + 'static> Stream<T> {
     /// Gathers the records in memory, for the program to take. Those of one source keep their
-    /// order, unless they pass a shuffle.
+    /// order, unless they pass a shuffle. In a cluster, every process gets them all.
     ///
     /// In a job with a state directory they arrive when their checkpoint is complete, so that a
     /// restart repeats none.
@@ -50,8 +50,8 @@ impl<T: Send + 'static> Stream<T> {
     {
         let all = Arc::default();
         let collected = Collected(Arc::clone(&all));
-        let sink = CollectSink { all: Collected(all), staged: Mutex::default(), is_live: true };
-        self.sink_to("Collect", sink).set_parallelism(1);
+        let shelf = Arc::new(Shelf { all: Collected(all), staged: Mutex::default() });
+        self.sink_to("Collect", CollectSink { shelf, is_live: true }).in_each_process();
         collected
     }
 
@@ -64,12 +64,26 @@ impl<T: Send + 'static> Stream<T> {
 }
 
 struct CollectSink<T> {
-    all: Collected<T>,
-    /// These stay out of the checkpoint, or a job that restores it would collect them again.
-    staged: Mutex<Vec<(CheckpointId, Vec<T>)>>,
+    shelf: Arc<Shelf<T>>,
+    /// Whether the records wait for no checkpoint.
     is_live: bool,
 }
 
+struct Shelf<T> {
+    all: Collected<T>,
+    /// These stay out of the checkpoint, or a job that restores it would collect them again.
+    staged: Mutex<Vec<(CheckpointId, Vec<T>)>>,
+}
+
+impl<T> Shelf<T> {
+    fn release(&self, checkpoint: CheckpointId) {
+        let mut staged = lock(&self.staged);
+        let complete = staged.extract_if(.., |(own, _)| *own <= checkpoint);
+        self.all.records().extend(complete.flat_map(|(_, records)| records));
+    }
+}
+
+/// Only process 0 commits. The others hear of complete checkpoints through their writers.
 impl<T: Send + 'static> Sink<T> for CollectSink<T> {
     type Writer = Collect<T>;
     type Transaction = ();
@@ -79,33 +93,29 @@ impl<T: Send + 'static> Sink<T> for CollectSink<T> {
         Ok(())
     }
 
-    fn open(&self, _: &mut RuntimeContext) -> Result<Collect<T>> {
-        let live = self.is_live.then(|| Collected(Arc::clone(&self.all.0)));
-        Ok(Collect { new: Vec::new(), live })
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Collect<T>> {
+        rt.restored_checkpoint().into_iter().for_each(|restored| self.shelf.release(restored));
+        lock(&self.shelf.staged).clear();
+        Ok(Collect { new: Vec::new(), shelf: Arc::clone(&self.shelf), is_live: self.is_live })
     }
 
     fn pre_commit(&self, writer: &mut Collect<T>, checkpoint: CheckpointId) -> Result<Option<()>> {
-        lock(&self.staged).push((checkpoint, mem::take(&mut writer.new)));
+        if !writer.new.is_empty() {
+            lock(&self.shelf.staged).push((checkpoint, mem::take(&mut writer.new)));
+        }
         Ok(None)
     }
 
     fn commit(&self, _: Vec<()>, checkpoint: CheckpointId) -> Result {
-        let mut staged = lock(&self.staged);
-        let complete = staged.extract_if(.., |(own, _)| *own <= checkpoint);
-        self.all.records().extend(complete.flat_map(|(_, records)| records));
-        Ok(())
-    }
-
-    fn abort(&self) -> Result {
-        lock(&self.staged).clear();
+        self.shelf.release(checkpoint);
         Ok(())
     }
 }
 
 struct Collect<T> {
     new: Vec<T>,
-    /// Where the records go at once, if they wait for no checkpoint.
-    live: Option<Collected<T>>,
+    shelf: Arc<Shelf<T>>,
+    is_live: bool,
 }
 
 impl<T: 'static> SinkFunction<T> for Collect<T> {
@@ -115,7 +125,14 @@ impl<T: 'static> SinkFunction<T> for Collect<T> {
     }
 
     fn flush(&mut self, _: &mut Context) -> Result {
-        self.live.iter().for_each(|all| all.records().append(&mut self.new));
+        if self.is_live {
+            self.shelf.all.records().append(&mut self.new);
+        }
+        Ok(())
+    }
+
+    fn checkpoint_complete(&mut self, checkpoint: CheckpointId, _: &mut Context) -> Result {
+        self.shelf.release(checkpoint);
         Ok(())
     }
 }

@@ -83,7 +83,7 @@ impl<T: Display> Sink<T> for SocketSink {
     type Transaction = ();
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        let connections = (0..job.parallelism()).map(|_| connect(&self.address));
+        let connections = job.instances().map(|_| connect(&self.address));
         self.connections = Mutex::new(connections.collect::<Result<_, _>>()?);
         Ok(())
     }

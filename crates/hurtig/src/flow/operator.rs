@@ -2,6 +2,8 @@
 
 use std::{cell::RefCell, ops::Range, rc::Rc, sync::Arc, task::Waker, time::Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::{AnyBatch, Event, Task};
 use crate::basics::{
     error::{Error, Result},
@@ -68,7 +70,7 @@ pub(crate) trait Operator {
 }
 
 /// The point between two rounds at which a checkpoint is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Barrier {
     pub(crate) checkpoint: CheckpointId,
     /// If not, sinks only hand over their output, as at the end of a job without checkpoints.
@@ -104,6 +106,9 @@ pub(crate) trait Channel {
     fn receivers(&self) -> Range<usize>;
 
     fn send(&self, receiver: usize, batch: Box<dyn AnyBatch>);
+
+    /// Sends a copy that is made by way of bytes, so that the records need not be `Clone`.
+    fn send_copy(&self, receiver: usize, batch: &dyn AnyBatch);
 
     /// An empty batch that has come from this receiver, whose memory can carry the next one to it.
     fn reuse(&self, receiver: usize) -> Option<Box<dyn AnyBatch>>;

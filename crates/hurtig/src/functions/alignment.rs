@@ -3,12 +3,17 @@
 //! Sources add and remove their splits. The operators that make watermarks, further down and on
 //! other workers, report on them. A lead is measured in records and not in time, because it is
 //! records that fill memory, and because that needs no setting.
+//!
+//! In a cluster, each process has the splits of its own source instances. It tells the others
+//! which of those is slowest, and what it has seen of theirs.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
     basics::time::{NO_TIME, Timestamp},
@@ -22,7 +27,7 @@ const MAX_LEAD: u64 = 1 << 18;
 const LONG_PAUSE: Duration = Duration::from_secs(60);
 
 /// A split, and how far it has come.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SplitStatus {
     /// The name of its source.
@@ -44,6 +49,17 @@ pub(crate) struct Group {
     order: BTreeSet<(Timestamp, SplitId)>,
     /// For each source instance, the splits whose watermarks it has not yet passed on.
     news: HashMap<(u16, u16), BTreeSet<SplitId>>,
+    /// In a cluster: the slowest split that was last told of, and the reports since.
+    bulletin: Option<Bulletin>,
+    /// The slowest split of each other process.
+    elsewhere: BTreeMap<usize, SplitStatus>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Bulletin {
+    slowest: Option<SplitStatus>,
+    /// For splits of other processes, a watermark and a number of records.
+    reports: BTreeMap<SplitId, (Timestamp, u64)>,
 }
 
 struct Split {
@@ -94,7 +110,13 @@ impl Group {
     }
 
     pub(crate) fn report(&mut self, id: SplitId, watermark: Timestamp, records: u64) {
-        let Some(split) = self.splits.get_mut(&id) else { return };
+        let Some(split) = self.splits.get_mut(&id) else {
+            if let Some(bulletin) = &mut self.bulletin {
+                let report = bulletin.reports.entry(id).or_insert((watermark, 0));
+                *report = (watermark.max(report.0), report.1 + records);
+            }
+            return;
+        };
         if watermark > split.watermark {
             if self.order.remove(&(split.watermark, id)) {
                 self.order.insert((watermark, id));
@@ -133,7 +155,9 @@ impl Group {
     }
 
     fn is_ahead(&mut self, id: SplitId) -> bool {
-        let slowest = self.order.first().map_or(Timestamp::MAX, |(watermark, _)| *watermark);
+        let elsewhere = self.elsewhere.values().map(|split| split.watermark.unwrap_or(NO_TIME));
+        let own = self.order.first().map_or(Timestamp::MAX, |(watermark, _)| *watermark);
+        let slowest = elsewhere.fold(own, Timestamp::min);
         self.splits.get_mut(&id).is_some_and(|split| {
             while let Some((_, records)) = split.ahead.pop_front_if(|(time, _)| *time <= slowest) {
                 split.lead -= records;
@@ -152,7 +176,41 @@ impl Group {
 
     /// The split that holds the watermark back.
     pub(crate) fn holder(&self) -> Option<SplitStatus> {
+        let all = self.own_holder().into_iter().chain(self.elsewhere.values().cloned());
+        all.min_by_key(|split| split.watermark)
+    }
+
+    fn own_holder(&self) -> Option<SplitStatus> {
         self.status(self.order.first()?.1)
+    }
+
+    pub(crate) fn start_bulletins(&mut self) {
+        self.bulletin = Some(Bulletin::default());
+    }
+
+    /// What the other processes have yet to hear, if there is anything.
+    pub(crate) fn write_bulletin(&mut self) -> Option<Bulletin> {
+        let slowest = self.own_holder();
+        let told = self.bulletin.as_mut()?;
+        if told.slowest == slowest && told.reports.is_empty() {
+            return None;
+        }
+        told.slowest.clone_from(&slowest);
+        Some(Bulletin { slowest, reports: std::mem::take(&mut told.reports) })
+    }
+
+    pub(crate) fn read_bulletin(
+        &mut self,
+        process: usize,
+        Bulletin { slowest, reports }: Bulletin,
+    ) {
+        self.elsewhere.remove(&process);
+        self.elsewhere.extend(slowest.map(|split| (process, split)));
+        for (id, (watermark, records)) in reports {
+            if self.splits.contains_key(&id) {
+                self.report(id, watermark, records);
+            }
+        }
     }
 
     pub(crate) fn status(&self, id: SplitId) -> Option<SplitStatus> {

@@ -3,19 +3,23 @@
 //! Each is copied once before the job starts, so that every instance sees the same contents and
 //! the original is never touched. The copies are removed when the job ends.
 
+mod transfer;
+
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File, Metadata, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
+pub(crate) use transfer::{CachePiece, CacheReceiver};
 use walkdir::WalkDir;
 
 use crate::{
     basics::{
         error::Error,
         handle::{Registry, handle},
+        ids::random,
         path::local_path,
     },
     store::Scratch,
@@ -47,6 +51,8 @@ impl CacheEntry {
 pub(crate) struct Cache {
     pub(super) entries: Registry<CacheEntry>,
     folder: Scratch,
+    /// The copies in other processes have the same.
+    pub(crate) id: u64,
 }
 
 impl Cache {
@@ -61,7 +67,12 @@ impl Cache {
                 Error::io(format!("cannot cache {} as `{name}`", original.display()), cause)
             })?;
         }
-        Ok(Self { entries, folder: scratch })
+        Ok(Self { entries, folder: scratch, id: random() })
+    }
+
+    /// For a process that has yet to receive the files.
+    pub(crate) fn empty(temp_dir: &Path) -> Self {
+        Self { entries: Registry::default(), folder: Scratch::new(temp_dir.into(), None), id: 0 }
     }
 
     /// Removes the copies. Threads that outlive the job must not delay that.
@@ -93,9 +104,16 @@ fn copy_tree(from: &Path, to: &Path, executable: bool, cache: &Path) -> io::Resu
         } else {
             let mut copy = File::create_new(target)?;
             io::copy(&mut File::open(entry.path())?, &mut copy)?;
-            let run = executable || entry.metadata()?.permissions().mode() & 0o100 != 0;
-            copy.set_permissions(Permissions::from_mode(if run { 0o700 } else { 0o600 }))?;
+            copy.set_permissions(permissions(executable || is_executable(&entry.metadata()?)))?;
         }
     }
     Ok(())
+}
+
+fn is_executable(file: &Metadata) -> bool {
+    file.permissions().mode() & 0o100 != 0
+}
+
+fn permissions(is_executable: bool) -> Permissions {
+    Permissions::from_mode(if is_executable { 0o700 } else { 0o600 })
 }

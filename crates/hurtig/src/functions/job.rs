@@ -2,6 +2,8 @@
 
 use std::{
     any::Any,
+    ops::Range,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -17,6 +19,8 @@ use crate::{
         config::Config,
         handle::{Registry, Ticket, handle, opaque_debug},
         ids::{CheckpointId, JobId},
+        lock::lock,
+        placement::Placement,
         time::Clock,
     },
     checkpoint::{Checkpoint, Restored},
@@ -39,6 +43,8 @@ pub(crate) struct JobInfo {
     pub(crate) name: String,
     pub(crate) id: JobId,
     pub(crate) attempt: u32,
+    pub(crate) attempt_id: u64,
+    pub(crate) placement: Placement,
     pub(crate) is_dry_run: bool,
     pub(crate) config: Config,
     pub(crate) parallelism: usize,
@@ -72,6 +78,10 @@ impl JobInfo {
 
     pub(crate) fn count_alarm(&self) {
         self.alarms.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(crate) fn alarms(&self) -> u64 {
+        self.alarms.load(Ordering::SeqCst)
     }
 
     /// Its files then last only as long as some state needs them.
@@ -148,7 +158,16 @@ impl InstanceInfo {
 pub struct JobContext<'a> {
     pub(crate) job: &'a JobInfo,
     pub(crate) parallelism: usize,
+    pub(crate) instances: Range<usize>,
     pub(crate) restored: Option<CheckpointId>,
+    pub(crate) shared: &'a Mutex<SharedPaths>,
+}
+
+/// What sources and sinks need all processes to see alike.
+#[derive(Default)]
+pub(crate) struct SharedPaths {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) folders: Vec<PathBuf>,
 }
 
 opaque_debug!(JobContext<'a>);
@@ -182,6 +201,23 @@ impl JobContext<'_> {
     /// How many instances this source or sink will have.
     pub fn parallelism(&self) -> usize {
         self.parallelism
+    }
+
+    /// Those of them that run in this process. Process 0 always has the first.
+    pub fn instances(&self) -> Range<usize> {
+        self.instances.clone()
+    }
+
+    /// Has a cluster check, before each attempt, that every process finds at this path what
+    /// process 0 does. An exact copy will do. Only the calls in process 0 count.
+    pub fn require_shared_file(&self, path: &Path) {
+        lock(self.shared).files.extend(self.job.placement.is_cluster().then(|| path.to_owned()));
+    }
+
+    /// Has a cluster check, before each attempt, that this process sees what process 0 writes into
+    /// the folder. Process 0 must ask for it too. It puts a hidden file there for a moment.
+    pub fn require_shared_folder(&self, path: &Path) {
+        lock(self.shared).folders.push(path.to_owned());
     }
 
     /// How many instances an operator has unless it was given a number of its own.

@@ -25,23 +25,23 @@ mod watermark;
 pub mod window;
 
 pub(crate) use crate::basics::time::Now;
-pub(crate) use alignment::Alignment;
 pub use alignment::SplitStatus;
+pub(crate) use alignment::{Alignment, Bulletin};
 pub use cache::CachedFile;
-pub(crate) use cache::{Cache, CacheEntry};
+pub(crate) use cache::{Cache, CacheEntry, CachePiece, CacheReceiver};
 pub use collector::Collector;
 pub(crate) use context::OwnContext;
 pub use context::{BroadcastContext, Context, KeyedBroadcastContext, KeyedContext};
 pub use dead_letter::DeadLetter;
 pub(crate) use declare::NEEDS_EVENT_TIME;
 pub use job::{BroadcastVariable, JobContext};
-pub(crate) use job::{InstanceInfo, JobInfo, OperatorInfo};
+pub(crate) use job::{InstanceInfo, JobInfo, OperatorInfo, SharedPaths};
 pub(crate) use keeper::Keeper;
 pub use process::{
     BroadcastProcessFunction, CoProcessFunction, Joined, KeyedBroadcastProcessFunction,
     KeyedCoProcessFunction, KeyedProcessFunction, ProcessFunction, ProcessJoinFunction,
 };
-pub(crate) use reports::Oddity;
+pub(crate) use reports::{Figures, Oddities, Oddity, Snapshots};
 pub use rich::{RichFilterFunction, RichFlatMapFunction, RichMapFunction};
 pub use runtime_context::{RuntimeContext, StopSignal};
 pub(crate) use side_output::SideOutputInfo;

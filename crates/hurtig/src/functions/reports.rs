@@ -1,11 +1,16 @@
 //! What the instances of a running job hand in. The maps are ordered, so that sums do not depend on
 //! timing.
 
+mod transfer;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
     sync::{Arc, MutexGuard, PoisonError},
 };
+
+use serde::{Deserialize, Serialize};
+pub(crate) use transfer::{Figures, Snapshots};
 
 use super::{InstanceInfo, JobInfo, OperatorInfo, accumulator::Accumulators};
 use crate::{
@@ -34,11 +39,14 @@ pub(crate) struct Reports {
 }
 
 /// The kinds of record that are no error, but that the user must hear of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Oddity {
     Late,
     Future,
 }
+
+/// How many records of each odd kind each operator has had.
+pub(crate) type Oddities = BTreeMap<(Oddity, Arc<str>), u64>;
 
 impl Oddity {
     pub(crate) fn description(self) -> &'static str {
@@ -54,8 +62,7 @@ impl JobInfo {
         self.reports.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How many records of each odd kind each operator has had.
-    pub(crate) fn oddities(&self) -> BTreeMap<(Oddity, Arc<str>), u64> {
+    pub(crate) fn oddities(&self) -> Oddities {
         self.reports()
             .oddities
             .iter()
@@ -119,6 +126,13 @@ impl JobInfo {
 }
 
 impl Reports {
+    fn raise(&mut self, watermarks: impl IntoIterator<Item = (SplitId, Timestamp)>) {
+        for (split, watermark) in watermarks {
+            let greatest = self.split_watermarks.entry(split).or_insert(watermark);
+            *greatest = watermark.max(*greatest);
+        }
+    }
+
     /// Returns the operator's total.
     fn count(
         &mut self,
@@ -158,11 +172,7 @@ impl InstanceInfo {
         &self,
         watermarks: impl Iterator<Item = (SplitId, Timestamp)>,
     ) {
-        let mut reports = self.job.reports();
-        for (split, watermark) in watermarks.filter(|(_, watermark)| *watermark != NO_TIME) {
-            let greatest = reports.split_watermarks.entry(split).or_insert(watermark);
-            *greatest = watermark.max(*greatest);
-        }
+        self.job.reports().raise(watermarks.filter(|(_, watermark)| *watermark != NO_TIME));
     }
 
     pub(crate) fn hand_in(&self, mut snapshot: Snapshot, accumulators: Accumulators) {

@@ -10,6 +10,7 @@ use crate::{
     basics::{
         error::Error,
         handle::{Ticket, opaque_debug},
+        ids::{CheckpointId, JobId},
         suggest::unknown_name,
     },
     checkpoint::Restored,
@@ -102,6 +103,24 @@ impl<S> RuntimeContext<S> {
     #[doc(alias = "getAttemptNumber")]
     pub fn attempt(&self) -> u32 {
         self.instance.job.attempt
+    }
+
+    /// A random number that all instances share, and no other attempt has. In the name of what is
+    /// staged, it keeps a process that is left over from an earlier attempt away.
+    pub fn attempt_id(&self) -> u64 {
+        self.instance.job.attempt_id
+    }
+
+    /// See [`JobContext::job_id`](crate::JobContext::job_id). In a cluster it can change until the
+    /// first checkpoint, if process 0 starts anew.
+    pub fn job_id(&self) -> JobId {
+        self.instance.job.id
+    }
+
+    /// The checkpoint or savepoint that this attempt goes on from, if this operator is in it.
+    #[doc(alias = "getRestoredCheckpointId")]
+    pub fn restored_checkpoint(&self) -> Option<CheckpointId> {
+        self.ledger.restored.as_ref().map(|own| own.checkpoint.manifest.checkpoint)
     }
 
     /// Whether this operator is in the checkpoint or savepoint that the job goes on from.

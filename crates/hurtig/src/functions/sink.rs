@@ -21,6 +21,10 @@ use crate::basics::{data::Data, error::Result, ids::CheckpointId};
 ///
 /// Only `open` and `pre_commit` run on the workers. A sink that needs none of this is simpler as a
 /// [`SinkFunction`] alone.
+///
+/// In a cluster, each process with an instance calls `prepare`, `sync` for its own writers, and
+/// `close`. Process 0 prepares first, and alone calls `commit`, `abort` and `finish`. An endless
+/// job without a state directory commits every second there.
 #[doc(alias = "TwoPhaseCommittingSink", alias = "Committer")]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a sink for records of type `{T}`",

@@ -76,7 +76,8 @@ pub trait Source: Send + Sync + 'static {
         false
     }
 
-    /// Runs once, before any operator opens. This is the place to find that the input is missing.
+    /// Runs once in each process that has an instance, before any operator opens. This is the place
+    /// to find that the input is missing.
     fn prepare(&mut self, _job: &JobContext<'_>) -> Result {
         Ok(())
     }

@@ -5,14 +5,30 @@
 //! of that round, every record is either in all of them or in none.
 //!
 //! Instances that have finished keep going through rounds, so that they are in every checkpoint.
+//!
+//! In a cluster, process 0 knows only its own instances' rounds. But no source anywhere gets more
+//! than a few rounds ahead of them. So it chooses a round beyond that, and its instances end no
+//! further round until the other processes have confirmed the choice.
 
 use std::task::Waker;
 
-use super::{Execution, chain::Chain, link::Link, stamp::Round};
+use serde::{Deserialize, Serialize};
+
+use super::{Execution, chain::Chain, link::Link, pace::ROUNDS_IN_FLIGHT, stamp::Round};
 use crate::{
     basics::{ids::CheckpointId, time::Timestamp},
     flow::Barrier,
 };
+
+/// How far all instances of a process have come.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    #[default]
+    Starting,
+    Opened,
+    Ready,
+    Finished,
+}
 
 #[derive(Default)]
 pub(crate) struct Barriers {
@@ -23,13 +39,16 @@ pub(crate) struct Barriers {
     unfinished: usize,
     missing: usize,
     instances: usize,
+    /// In process 0: the others, and how many have yet to confirm the barrier.
+    followers: Vec<Phase>,
+    unconfirmed: usize,
     /// No instance has ended a later round.
-    latest_round: Round,
+    pub(super) latest_round: Round,
     current: Option<(Round, Barrier)>,
     /// Whether the instances wait after their snapshots.
     is_holding: bool,
     had_finished: bool,
-    is_dismissed: bool,
+    pub(super) is_dismissed: bool,
     completed: Option<CheckpointId>,
     /// A round that a worker has yet to ask for.
     pub(super) wanted: Option<Round>,
@@ -37,8 +56,9 @@ pub(crate) struct Barriers {
 }
 
 impl Barriers {
-    pub(super) fn new(instances: usize) -> Self {
+    pub(super) fn new(instances: usize, followers: usize) -> Self {
         Self {
+            followers: vec![Phase::Starting; followers],
             unopened: instances,
             unready: instances,
             unfinished: instances,
@@ -47,18 +67,28 @@ impl Barriers {
         }
     }
 
+    pub(crate) fn phase(&self) -> Phase {
+        let own = match (self.unopened, self.unready, self.unfinished) {
+            (0, 0, 0) => Phase::Finished,
+            (0, 0, _) => Phase::Ready,
+            (0, ..) => Phase::Opened,
+            _ => Phase::Starting,
+        };
+        self.followers.iter().copied().fold(own, Phase::min)
+    }
+
     /// Whether every opener has run, except those that await a broadcast variable.
     pub(crate) fn has_all_opened(&self) -> bool {
-        self.unopened == 0
+        self.phase() >= Phase::Opened
     }
 
     /// Until then, input may be waiting for rules or variables, where no snapshot has it.
     pub(crate) fn is_ready(&self) -> bool {
-        self.unready == 0
+        self.phase() >= Phase::Ready
     }
 
     pub(crate) fn has_all_finished(&self) -> bool {
-        self.unfinished == 0
+        self.phase() == Phase::Finished
     }
 
     /// Whether all instances took their last snapshots after they had finished.
@@ -71,10 +101,41 @@ impl Barriers {
     }
 
     /// If it `holds`, nothing happens after the snapshots until `release` or `dismiss`.
-    pub(crate) fn request(&mut self, barrier: Barrier, holds: bool) {
-        self.want_round();
-        self.current = Some((self.latest_round + 1, barrier));
-        (self.missing, self.is_holding, self.had_finished) = (self.instances, holds, true);
+    pub(crate) fn request(&mut self, barrier: Barrier, holds: bool) -> Round {
+        let lead = if self.followers.is_empty() { 0 } else { ROUNDS_IN_FLIGHT };
+        let round = self.latest_round + 1 + lead;
+        self.set(round, barrier, holds);
+        (self.wanted, self.unconfirmed) = (Some(round), self.followers.len());
+        round
+    }
+
+    /// Takes the barrier that process 0 has chosen.
+    pub(crate) fn set(&mut self, round: Round, barrier: Barrier, holds: bool) {
+        self.current = Some((round, barrier));
+        self.missing = self.instances + self.followers.len();
+        (self.is_holding, self.had_finished) = (holds, true);
+    }
+
+    /// The barrier whose snapshots have all been taken.
+    pub(crate) fn passed(&self) -> Option<Barrier> {
+        self.current.filter(|_| self.has_all_snapshots()).map(|(_, barrier)| barrier)
+    }
+
+    pub(crate) fn follower_has_reached(&mut self, process: usize, phase: Phase) {
+        self.followers[process - 1] = phase;
+    }
+
+    pub(crate) fn follower_has_confirmed(&mut self) {
+        self.unconfirmed -= 1;
+        if self.unconfirmed == 0 {
+            self.wakers.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    /// Counts the snapshot of an instance, or all those of a follower.
+    pub(crate) fn count_snapshot(&mut self, had_finished: bool) {
+        self.missing -= 1;
+        self.had_finished &= had_finished;
     }
 
     /// Has the functions told, at the end of a round or of the hold.
@@ -98,7 +159,7 @@ impl Barriers {
     }
 
     fn want_round(&mut self) {
-        self.wanted = Some(self.latest_round + 1);
+        self.wanted = self.wanted.max(Some(self.latest_round + 1));
     }
 }
 
@@ -130,7 +191,11 @@ impl Participant {
         let (mut barrier, mut holds) = (only_barrier.filter(|_| self.is_finished), false);
         let opened = usize::from(link.round() == 0);
         if only_barrier.is_none() || opened + ready > 0 {
-            let completed = execution.with_barriers(opened + ready + finished > 0, |barriers| {
+            let mut completed = None;
+            let mut end_round = |barriers: &mut Barriers| {
+                if barriers.unconfirmed > 0 && link.round() > barriers.latest_round {
+                    return false;
+                }
                 barriers.unopened -= opened;
                 barriers.unready -= ready;
                 barriers.unfinished -= if only_barrier.is_none() { finished } else { 0 };
@@ -139,7 +204,12 @@ impl Participant {
                 {
                     (barrier, holds) = (Some(own), barriers.is_holding);
                 }
-                barriers.completed
+                completed = barriers.completed;
+                true
+            };
+            let is_news = opened + ready + finished > 0;
+            link.wait_until(|| {
+                link.task.is_halted() || execution.with_barriers(is_news, &mut end_round)
             });
             self.tell(chain, completed);
         }
@@ -149,10 +219,7 @@ impl Participant {
             if only_barrier.is_some() || link.task.is_halted() {
                 return false;
             }
-            execution.with_barriers(true, |barriers| {
-                barriers.missing -= 1;
-                barriers.had_finished &= self.is_finished;
-            });
+            execution.with_barriers(true, |barriers| barriers.count_snapshot(self.is_finished));
         }
         link.next_round();
         !holds || self.hold(execution, link, chain, barrier)

@@ -1,9 +1,10 @@
 //! The operators of one stage instance.
 
-use std::{ops::Range, rc::Rc, sync::Arc, time::Instant};
+use std::{rc::Rc, sync::Arc, time::Instant};
 
 use super::{
-    Stage,
+    Execution, Stage,
+    exit::Exit,
     link::Link,
     parcel::{Notice, Parcel},
 };
@@ -12,10 +13,11 @@ use crate::{
         ids::CheckpointId,
         time::{NO_TIME, Timestamp},
     },
-    flow::{AnyBatch, Barrier, Channel, Outlet, Slot},
+    flow::{Barrier, Outlet, Slot},
 };
 
 pub(super) struct Chain<'a> {
+    execution: &'a Arc<Execution>,
     stage: &'a Stage,
     link: &'a Rc<Link>,
     /// The operators, and then the senders.
@@ -25,11 +27,12 @@ pub(super) struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    pub(super) fn new(stage: &'a Stage, link: &'a Rc<Link>) -> Self {
+    pub(super) fn new(execution: &'a Arc<Execution>, link: &'a Rc<Link>) -> Self {
+        let stage = &execution.graph().stages[link.stage];
         let slot =
             |(index, name)| Rc::new(Slot::new(Arc::clone(name), index, Rc::clone(&link.task)));
         let slots = stage.slot_names().enumerate().map(slot).collect();
-        Self { stage, link, slots, told_caught_up: false, is_finished: false }
+        Self { execution, stage, link, slots, told_caught_up: false, is_finished: false }
     }
 
     pub(super) fn head(&self) -> &Slot {
@@ -44,8 +47,7 @@ impl<'a> Chain<'a> {
     pub(super) fn open(&self) {
         let instance = self.link.instance;
         for (output, (sender, slot)) in self.stage.senders.iter().zip(self.senders()).enumerate() {
-            let receivers = sender.receivers_of(instance, self.stage.parallelism);
-            let channel = Box::new(Exit { link: Rc::clone(self.link), output, receivers });
+            let channel = Box::new(Exit::new(self.execution, self.link, output));
             slot.open(|| Ok((sender.open)(channel, instance)));
         }
         for (operator, slot) in self.stage.operators.iter().zip(&self.slots).rev() {
@@ -117,36 +119,8 @@ impl<'a> Chain<'a> {
     fn notify(&self, notice: Notice) {
         for (output, sender) in self.stage.senders.iter().enumerate() {
             for receiver in 0..sender.receivers {
-                self.link.send(output, receiver, Parcel::Notice(notice));
+                self.link.send(output, receiver * sender.stride, Parcel::Notice(notice));
             }
         }
-    }
-}
-
-struct Exit {
-    link: Rc<Link>,
-    output: usize,
-    receivers: Range<usize>,
-}
-
-impl Channel for Exit {
-    fn receivers(&self) -> Range<usize> {
-        self.receivers.clone()
-    }
-
-    fn send(&self, receiver: usize, batch: Box<dyn AnyBatch>) {
-        self.link.send(self.output, receiver, Parcel::Records(batch));
-    }
-
-    fn reuse(&self, receiver: usize) -> Option<Box<dyn AnyBatch>> {
-        self.link.spares.take((self.link.stage, self.output, receiver))
-    }
-
-    fn separate(&self) {
-        self.link.separate();
-    }
-
-    fn end_part(&self) {
-        self.link.end_part();
     }
 }

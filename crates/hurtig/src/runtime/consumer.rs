@@ -93,7 +93,7 @@ impl<'a, 'c> Consumer<'a, 'c> {
             };
             match gate {
                 Some(gate) => gate.hold(&self.stage.inputs, self.link.position(), arrival)?,
-                None => dealt |= self.take(arrival),
+                None => dealt |= self.take(arrival)?,
             }
         }
         if dealt {
@@ -107,24 +107,26 @@ impl<'a, 'c> Consumer<'a, 'c> {
 
     /// Returns whether the parcel is one run of a sequence. Its results must then go out under a
     /// stamp derived from its own, while others can gather until the end of the round.
-    fn take(&mut self, Arrival { input, sender, parcel }: Arrival) -> bool {
-        match parcel {
+    fn take(&mut self, Arrival { input, sender, parcel }: Arrival) -> Result<bool> {
+        let own = &self.stage.inputs[input];
+        let (mut batch, is_spare) = match parcel {
             Parcel::Notice(notice) => {
                 self.inputs.notice(input, sender, notice);
-                false
+                return Ok(false);
             }
-            Parcel::Records(mut batch) => {
-                self.inputs.combine(input, sender, &mut batch.labels().marks);
-                let input = &self.stage.inputs[input];
-                self.chain.head().call(|head| head.push(input.port, &mut *batch));
-                let sent_by = self.graph.sender(input);
-                if sent_by.reuses && self.link.instance < self.graph.stages[input.stage].parallelism
-                {
-                    self.link.spares.keep((input.stage, input.sender, sender), batch);
-                }
-                sent_by.pointwise
-            }
+            Parcel::Bytes(bytes) => ((own.codec().decode)(&bytes)?, false),
+            Parcel::Records(batch) => (batch, true),
+        };
+        self.inputs.combine(input, sender, &mut batch.labels().marks);
+        self.chain.head().call(|head| head.push(own.port, &mut *batch));
+        let sent_by = self.graph.sender(own);
+        if is_spare
+            && sent_by.reuses
+            && self.link.instance < self.graph.stages[own.stage].parallelism
+        {
+            self.link.spares.keep((own.stage, own.sender, sender), batch);
         }
+        Ok(sent_by.pointwise)
     }
 
     /// Notices reach all instances in the same round, so all open their gates in the same turn.
@@ -159,7 +161,7 @@ impl<'a, 'c> Consumer<'a, 'c> {
             if let Parcel::Records(batch) = &arrival.parcel {
                 records += batch.len().max(1);
             }
-            if self.take(arrival) {
+            if self.take(arrival)? {
                 self.chain.send();
             }
             if records >= MAX_SIZE {

@@ -1,25 +1,29 @@
 //! One run of a graph: starting its workers, stopping them, and waiting for the outcome.
 
 use std::{
+    io,
     sync::{
         Arc, Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     task::Waker,
-    thread::{self, Thread},
+    thread::{JoinHandle, Thread},
     time::{Duration, Instant},
 };
 
-use timely::communication::{Hooks, allocator::ProcessBuilder};
-
 use super::{
-    Barriers, Graph,
+    Barriers, Graph, Peers,
     stamp::{Round, Stamp},
-    worker,
+    threads,
+    wire::Traffic,
 };
 use crate::{
-    basics::error::{Error, ErrorKind},
-    flow::{Task, TaskStatus},
+    basics::{
+        error::{Error, ErrorKind},
+        placement::Placement,
+    },
+    flow::TaskStatus,
+    network::Connection,
 };
 
 /// How long a failure waits for earlier work, which might fail too.
@@ -29,8 +33,14 @@ const EARLIER_WORK: Duration = Duration::from_millis(500);
 const AFTER_CANCEL: Duration = Duration::from_millis(800);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 
+/// An error, with its place in the order of all work.
+pub(crate) type Failure = (Stamp, Error);
+
 pub(crate) struct Execution {
     graph: Graph,
+    /// To the other processes.
+    connections: Vec<Arc<Connection>>,
+    pub(super) traffic: Arc<Traffic>,
     /// By stage and instance.
     statuses: Vec<Vec<Arc<TaskStatus>>>,
     stopped: AtomicBool,
@@ -39,6 +49,7 @@ pub(crate) struct Execution {
     tick_requested: AtomicBool,
     round_requested: AtomicBool,
     is_draining: AtomicBool,
+    is_dismissed: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -49,59 +60,61 @@ struct State {
     running: usize,
     is_ticking: bool,
     barriers: Barriers,
-    failure: Option<(Stamp, Error)>,
+    sources: Vec<Waker>,
+    failure: Option<Failure>,
     stop_at: Option<Instant>,
     abandon_at: Option<Instant>,
 }
 
 impl Execution {
-    pub(crate) fn start(graph: Graph) -> Arc<Self> {
-        let workers = graph.workers();
+    /// With an error in place of the `peers`, the execution has failed from the start.
+    pub(crate) fn start(graph: Graph, peers: Result<Option<Peers>, Error>) -> Arc<Self> {
         let instances = |count| (0..count).map(|_| Arc::default()).collect();
         let statuses = graph.stages.iter().map(|stage| instances(stage.parallelism)).collect();
-        let barriers = Barriers::new(graph.stages.iter().map(|stage| stage.parallelism).sum());
-        let state = Mutex::new(State { barriers, ..State::default() });
-        let (stopped, reads, tick_requested, round_requested, is_draining, changed) =
-            Default::default();
+        let own = graph.stages.iter().map(|stage| graph.own_instances(stage).len()).sum();
+        let Placement { process, processes, .. } = graph.placement;
+        let barriers = Barriers::new(own, if process == 0 { processes - 1 } else { 0 });
+        if graph.placement.is_cluster() {
+            graph.alignments.iter().for_each(|alignment| alignment.lock().start_bulletins());
+        }
+        let meshes = peers.iter().flatten().map(|peers| &peers.mesh);
         let execution = Arc::new(Self {
+            connections: meshes.flatten().flatten().cloned().collect(),
             graph,
             statuses,
-            stopped,
-            reads,
-            tick_requested,
-            round_requested,
-            is_draining,
-            state,
-            changed,
+            traffic: Arc::default(),
+            stopped: AtomicBool::new(false),
+            reads: AtomicU64::new(0),
+            tick_requested: AtomicBool::new(false),
+            round_requested: AtomicBool::new(false),
+            is_draining: AtomicBool::new(false),
+            is_dismissed: AtomicBool::new(false),
+            state: Mutex::new(State { barriers, ..State::default() }),
+            changed: Condvar::new(),
         });
-
-        let has_core = thread::available_parallelism().is_ok_and(|cores| workers <= cores.get());
-        let allocators = ProcessBuilder::new_typed_vector(workers, Hooks::default().refill, None);
-        for (index, allocator) in allocators.into_iter().enumerate() {
-            let shared = Arc::clone(&execution);
-            let mut state = execution.state();
-            let spawned = thread::Builder::new().name(format!("hurtig-{index}")).spawn(move || {
-                if let Err(error) = Task::contain(|| worker::run(&shared, allocator, has_core)) {
-                    shared.abort(error);
-                }
-                shared.state().running -= 1;
-                shared.changed.notify_all();
-            });
-            match spawned {
-                Ok(handle) => {
-                    state.threads.push(handle.thread().clone());
-                    state.running += 1;
-                }
-                Err(cause) => {
-                    state.failure =
-                        Some((Stamp::default(), Error::io("cannot start a worker", cause)));
-                    drop(state);
-                    execution.stop();
-                    break;
-                }
-            }
+        if let Err(error) = peers.and_then(|peers| threads::start(&execution, peers)) {
+            execution.abort(error);
         }
         execution
+    }
+
+    pub(super) fn add_worker(
+        &self,
+        spawn: impl FnOnce() -> io::Result<JoinHandle<()>>,
+    ) -> io::Result<()> {
+        let mut state = self.state();
+        state.threads.push(spawn()?.thread().clone());
+        state.running += 1;
+        Ok(())
+    }
+
+    pub(super) fn end_worker(&self) {
+        let mut state = self.state();
+        state.running -= 1;
+        if state.running == 0 && self.graph.placement.is_cluster() {
+            self.traffic.log(state.barriers.latest_round + 1);
+        }
+        self.changed.notify_all();
     }
 
     pub(crate) fn cancel(&self) {
@@ -111,11 +124,11 @@ impl Execution {
         self.changed.notify_all();
     }
 
-    /// Waits until the job has ended, and returns its outcome.
-    pub(crate) fn wait(&self) -> Result<(), Error> {
+    /// Waits until this process's workers have ended, and returns their outcome.
+    pub(crate) fn wait(&self) -> Result<(), Failure> {
         self.wait_for_end(None, |_| false);
         let failure = self.state().failure.take();
-        failure.map_or(Ok(()), |(_, error)| Err(self.name_stuck(error)))
+        failure.map_or(Ok(()), |(position, error)| Err((position, self.name_stuck(error))))
     }
 
     /// Returns true if the job ends before `until` has come, and before `is_enough`.
@@ -135,6 +148,9 @@ impl Execution {
             self.round_requested.store(true, Ordering::SeqCst);
             state.threads.iter().take(1).for_each(Thread::unpark);
         }
+        if state.barriers.is_dismissed && !self.is_dismissed.swap(true, Ordering::SeqCst) {
+            state.threads.iter().for_each(Thread::unpark);
+        }
         self.changed.notify_all();
         result
     }
@@ -142,7 +158,7 @@ impl Execution {
     /// Has the sources end as if their input had.
     pub(crate) fn drain(&self) {
         self.is_draining.store(true, Ordering::SeqCst);
-        self.state().barriers.wakers.iter().for_each(Waker::wake_by_ref);
+        self.wake_sources();
     }
 
     pub(crate) fn reads(&self) -> u64 {
@@ -225,6 +241,18 @@ impl Execution {
         self.is_draining.load(Ordering::SeqCst)
     }
 
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.is_dismissed.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn add_source(&self, waker: &Waker) {
+        self.state().sources.push(waker.clone());
+    }
+
+    pub(super) fn wake_sources(&self) {
+        self.state().sources.iter().for_each(Waker::wake_by_ref);
+    }
+
     pub(super) fn count_read(&self) {
         self.reads.fetch_add(1, Ordering::SeqCst);
     }
@@ -254,7 +282,7 @@ impl Execution {
     /// Records a failure. Until the job stops, one at an earlier position replaces it.
     pub(super) fn fail(&self, position: Stamp, error: Error) {
         let mut state = self.state();
-        let replaces = |(first, _): &(Stamp, Error)| position < *first && !self.is_stopped();
+        let replaces = |(first, _): &Failure| position < *first && !self.is_stopped();
         if state.failure.as_ref().is_none_or(replaces) {
             state.failure = Some((position, error));
             state.stop_at.get_or_insert(Instant::now() + EARLIER_WORK);
@@ -266,6 +294,7 @@ impl Execution {
     pub(super) fn stop(&self) {
         self.statuses.iter().flatten().for_each(|status| status.halt());
         self.stopped.store(true, Ordering::Release);
+        self.connections.iter().for_each(|connection| connection.close());
         let mut state = self.state();
         state.abandon_at.get_or_insert(Instant::now() + AFTER_FAILURE);
         state.threads.iter().for_each(Thread::unpark);

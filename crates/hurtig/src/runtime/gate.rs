@@ -15,12 +15,9 @@ use super::{
     parcel::{Arrival, Notice, Parcel},
     stamp::Stamp,
 };
-use crate::{
-    basics::{
-        codec,
-        error::{Error, Result},
-    },
-    flow::Codec,
+use crate::basics::{
+    codec,
+    error::{Error, Result},
 };
 
 /// Less than this stays in memory.
@@ -48,8 +45,12 @@ impl Gate {
         let (mut header, mut records) = (Vec::new(), Vec::new());
         let notice = match parcel {
             Parcel::Notice(notice) => Some(notice),
+            Parcel::Bytes(bytes) => {
+                records = bytes;
+                None
+            }
             Parcel::Records(batch) => {
-                (codec_of(&inputs[input]).encode)(&*batch, &mut records)?;
+                (inputs[input].codec().encode)(&*batch, &mut records)?;
                 None
             }
         };
@@ -76,15 +77,11 @@ impl Gate {
             let records = read_frame(&mut file)?;
             let parcel = match notice {
                 Some(notice) => Parcel::Notice(notice),
-                None => Parcel::Records((codec_of(&inputs[input]).decode)(&records)?),
+                None => Parcel::Records((inputs[input].codec().decode)(&records)?),
             };
             Ok((position, Arrival { input, sender, parcel }))
         }))
     }
-}
-
-fn codec_of(input: &Input) -> Codec {
-    input.codec.expect("the API asks for `Data` wherever an input may wait")
 }
 
 fn read_frame(file: &mut impl Read) -> Result<Vec<u8>, Error> {

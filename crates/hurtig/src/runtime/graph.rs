@@ -3,22 +3,29 @@
 use std::{ops::Range, sync::Arc};
 
 use crate::{
-    basics::{error::Result, time::Timestamp},
+    basics::{error::Result, placement::Placement, time::Timestamp},
     flow::{Barrier, Channel, Cloner, Codec, Operator, Outlet, TaskStatus},
+    functions::Alignment,
 };
 
 /// Stages, each after all those that feed it.
 pub(crate) struct Graph {
     pub(crate) stages: Vec<Stage>,
+    pub(crate) placement: Placement,
+    /// Whether records become bytes between the workers of one process too.
+    pub(crate) serializes: bool,
+    /// The processes of a cluster tell each other of these.
+    pub(crate) alignments: Vec<Arc<Alignment>>,
     pub(crate) temp_dir: std::path::PathBuf,
     /// In a job that takes no checkpoints, each instance passes this when it finishes, and ends.
     pub(crate) only_barrier: Option<Barrier>,
 }
 
-/// A chain of operators. Instance `i` runs on worker `i`.
+/// A chain of operators. Instance `i` runs on worker `i * stride`.
 #[derive(Default)]
 pub(crate) struct Stage {
     pub(crate) parallelism: usize,
+    pub(crate) stride: usize,
     /// The head, which takes the inputs or is a source, and then each after the one that feeds it.
     pub(crate) operators: Vec<ChainedOperator>,
     pub(crate) senders: Vec<Sender>,
@@ -54,8 +61,11 @@ pub(crate) struct Output {
 /// The end of a chain that leads to another stage.
 pub(crate) struct Sender {
     pub(crate) name: Arc<str>,
-    /// The parallelism of the receiving stage.
+    /// The parallelism and the stride of the receiving stage.
     pub(crate) receivers: usize,
+    pub(crate) stride: usize,
+    /// Present if a receiver may be in another process.
+    pub(crate) codec: Option<Codec>,
     /// Each sender has a contiguous share of the receivers, and not all of them.
     pub(crate) pointwise: bool,
     /// It asks its channel for batches to reuse.
@@ -71,7 +81,7 @@ pub(crate) struct Input {
     pub(crate) port: usize,
     pub(crate) role: Role,
     pub(crate) has_event_time: bool,
-    /// Present if the input may have to wait for another.
+    /// Present if the input may have to wait for another, or come from another process.
     pub(crate) codec: Option<Codec>,
 }
 
@@ -88,6 +98,11 @@ pub(crate) enum Role {
 impl Graph {
     pub(crate) fn workers(&self) -> usize {
         self.stages.iter().map(|stage| stage.parallelism).max().unwrap_or(1)
+    }
+
+    /// The instances of a stage that run in this process.
+    pub(super) fn own_instances(&self, stage: &Stage) -> Range<usize> {
+        self.placement.instances(stage.parallelism, stage.stride)
     }
 
     /// Whether the stage's output, taken in the order of its stamps, is one stream in which every
@@ -114,6 +129,12 @@ impl Stage {
     pub(super) fn slot_names(&self) -> impl Iterator<Item = &Arc<str>> {
         let operators = self.operators.iter().map(|operator| &operator.name);
         operators.chain(self.senders.iter().map(|sender| &sender.name))
+    }
+}
+
+impl Input {
+    pub(super) fn codec(&self) -> Codec {
+        self.codec.expect("the API asks for `Data` wherever records become bytes")
     }
 }
 

@@ -191,13 +191,13 @@ impl Link {
         self.ports.borrow_mut().outputs.clear();
     }
 
-    pub(super) fn send(&self, output: usize, receiver: usize, parcel: Parcel) {
+    pub(super) fn send(&self, output: usize, worker: usize, parcel: Parcel) {
         if !self.task.is_halted() {
             let position = self.position();
             let (output, capability) = &mut self.ports.borrow_mut().outputs[output];
             output.activate().give(
                 capability,
-                &mut vec![Envelope { position, sender: self.instance, receiver, parcel }],
+                &mut vec![Envelope { position, sender: self.instance, worker, parcel }],
             );
         }
     }

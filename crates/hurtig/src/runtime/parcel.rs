@@ -11,6 +11,8 @@ use crate::flow::AnyBatch;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Parcel {
     Notice(Notice),
+    /// Records that have been through their [`Codec`](crate::flow::Codec).
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Moves between threads as it is.
     #[serde(skip)]
     Records(Box<dyn AnyBatch>),
@@ -31,11 +33,11 @@ pub(super) struct Envelope {
     /// Where the sender was. Timely's stamp on the message may be earlier.
     pub(super) position: super::stamp::Stamp,
     pub(super) sender: usize,
-    pub(super) receiver: usize,
+    pub(super) worker: usize,
     pub(super) parcel: Parcel,
 }
 
-/// Timely's container. All in one are for the same receiver.
+/// Timely's container. All in one are for the same worker.
 pub(super) type Post = Vec<Envelope>;
 
 /// A parcel, with the index of the input and of the instance that it came from.
@@ -55,8 +57,8 @@ impl Distributor<Post> for ByAddress {
         stamp: &Stamp<T>,
         pushers: &mut [P],
     ) {
-        if let Some(&Envelope { receiver, .. }) = post.first() {
-            Message::push_at(post, stamp.clone(), &mut pushers[receiver]);
+        if let Some(&Envelope { worker, .. }) = post.first() {
+            Message::push_at(post, stamp.clone(), &mut pushers[worker]);
         }
     }
 

@@ -7,6 +7,7 @@
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,9 +21,11 @@ use timely::{
 };
 
 use super::{
+    Execution,
     parcel::Post,
     stamp::{Round, Stamp},
 };
+use crate::functions::Bulletin;
 
 #[derive(Clone, Serialize, Deserialize)]
 enum News {
@@ -30,6 +33,8 @@ enum News {
     Wanted(Round),
     /// This stage no longer holds its data back.
     Opened(usize),
+    /// From the first worker of one process to those of the others, about one of the alignments.
+    Aligned { process: usize, alignment: usize, bulletin: Bulletin },
 }
 
 pub(super) struct Rounds {
@@ -60,6 +65,7 @@ impl Rounds {
     pub(super) fn track<'s>(
         self: &Rc<Self>,
         scope: Scope<'s, Stamp>,
+        execution: &Arc<Execution>,
         ends: Vec<Stream<'s, Stamp, Post>>,
     ) {
         let mut builder = OperatorBuilder::new("rounds".to_owned(), scope);
@@ -70,7 +76,9 @@ impl Rounds {
             worker.broadcast::<Bincode<News>>(worker.new_identifier(), address);
         *self.post.borrow_mut() = Some(post);
 
-        let rounds = Rc::clone(self);
+        let (rounds, execution) = (Rc::clone(self), Arc::clone(execution));
+        let placement = execution.graph().placement;
+        let relays = placement.is_cluster() && scope.index() == placement.workers().start;
         builder.build(move |_| {
             move |frontiers| {
                 let _carry_nothing = &inputs;
@@ -79,8 +87,30 @@ impl Rounds {
                 let mut changed = *rounds.frontier.borrow() != earliest;
                 *rounds.frontier.borrow_mut() = earliest;
                 while let Some(news) = mailbox.recv() {
-                    rounds.learn(news.payload);
+                    match news.payload {
+                        News::Wanted(round) => rounds.note_wanted(round),
+                        News::Opened(stage) => rounds.opened.borrow_mut().push(stage),
+                        News::Aligned { process, alignment, bulletin } => {
+                            if relays && process != placement.process {
+                                let group = &execution.graph().alignments[alignment];
+                                group.lock().read_bulletin(process, bulletin);
+                                execution.wake_sources();
+                            }
+                            continue;
+                        }
+                    }
                     changed = true;
+                }
+                // Whatever changes an alignment is part of a round, and so moves the frontier later.
+                let alignments = execution.graph().alignments.iter().filter(|_| relays);
+                for (alignment, group) in alignments.enumerate() {
+                    if let Some(bulletin) = group.lock().write_bulletin() {
+                        rounds.tell(News::Aligned {
+                            process: placement.process,
+                            alignment,
+                            bulletin,
+                        });
+                    }
                 }
                 if changed {
                     let mut watchers = rounds.watchers.borrow_mut();
@@ -90,11 +120,8 @@ impl Rounds {
         });
     }
 
-    fn learn(&self, news: News) {
-        match news {
-            News::Wanted(round) => self.wanted.set(self.wanted.get().max(round + 1)),
-            News::Opened(stage) => self.opened.borrow_mut().push(stage),
-        }
+    fn note_wanted(&self, round: Round) {
+        self.wanted.set(self.wanted.get().max(round + 1));
     }
 
     fn tell(&self, news: News) {
@@ -120,7 +147,7 @@ impl Rounds {
 
     pub(super) fn want(&self, round: Round) {
         if !self.is_wanted(round) {
-            self.learn(News::Wanted(round));
+            self.note_wanted(round);
             self.tell(News::Wanted(round));
         }
     }

@@ -3,7 +3,7 @@
 //! Round 0 has no records. Every chain that awaits no broadcast variable opens in it, and sources
 //! wait for it to complete, so a mistake in an opener is found before the first record.
 
-use std::{rc::Rc, task::Waker, time::Instant};
+use std::{rc::Rc, sync::Arc, task::Waker, time::Instant};
 
 use super::{
     Execution,
@@ -19,12 +19,13 @@ use crate::{
 };
 
 /// The body of a stage's fiber.
-pub(super) fn run(execution: &Execution, link: &Rc<Link>, waker: &Waker) {
+pub(super) fn run(execution: &Arc<Execution>, link: &Rc<Link>, waker: &Waker) {
     let graph = execution.graph();
     let stage = &graph.stages[link.stage];
-    let mut chain = Chain::new(stage, link);
+    let mut chain = Chain::new(execution, link);
     execution.with_barriers(false, |barriers| barriers.wakers.push(waker.clone()));
     if stage.inputs.is_empty() {
+        execution.add_source(waker);
         read_source(execution, link, &mut chain, waker);
     } else if let Err(error) =
         Task::contain(|| Consumer::new(graph, link, &mut chain).run(execution))

@@ -22,10 +22,10 @@ use timely::{
     progress::{PathSummary, Timestamp, timestamp::Refines},
 };
 
-pub(super) type Round = u64;
+pub(crate) type Round = u64;
 
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Stamp(SmallVec<[u64; 4]>);
+pub(crate) struct Stamp(SmallVec<[u64; 4]>);
 
 /// A step is 16 bits of stage, 16 of instance and 32 of part. Instances count from 1 here, which
 /// leaves 0 for work that comes before all of them.
@@ -112,7 +112,7 @@ impl Refines<()> for Stamp {
 
 /// The graph has no loops, so no path promises to advance a stamp.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Unchanged;
+pub(crate) struct Unchanged;
 
 impl PartialOrder for Unchanged {
     fn less_equal(&self, _: &Self) -> bool {

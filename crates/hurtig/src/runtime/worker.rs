@@ -13,7 +13,7 @@ use std::{
 
 use timely::{
     WorkerConfig,
-    communication::{Allocator, allocator::ProcessBuilder},
+    communication::Allocator,
     dataflow::{
         Scope, Stream, channels::pact::DistributorPact,
         operators::generic::builder_rc::OperatorBuilder,
@@ -42,24 +42,24 @@ const SPIN: Duration = Duration::from_micros(10);
 
 type SharedFiber = Rc<RefCell<Fiber>>;
 
-pub(super) fn run(execution: &Arc<Execution>, allocator: ProcessBuilder, has_core: bool) -> Result {
+pub(super) fn run(execution: &Arc<Execution>, allocator: Allocator, has_core: bool) -> Result {
     let config = WorkerConfig::default().idle_spin(if has_core { SPIN } else { Duration::ZERO });
-    let mut worker =
-        Worker::new(config, Allocator::Process(allocator.build()), Some(Instant::now()));
+    let mut worker = Worker::new(config, allocator, Some(Instant::now()));
     let mut fibers = Vec::new();
     let rounds = Rounds::new(execution.graph().stages.len());
     worker.dataflow(|scope| build(scope, execution, &rounds, &mut fibers))?;
+    let is_first = worker.index() == execution.graph().placement.workers().start;
     let mut tick = None;
     while !execution.is_stopped() {
-        if worker.index() == 0 && execution.take_tick_request() {
+        if is_first && execution.take_tick_request() {
             tick = Some(rounds.want_another());
         }
-        if worker.index() == 0
-            && let Some(round) = execution.take_wanted_round()
-        {
+        if is_first && let Some(round) = execution.take_wanted_round() {
             rounds.want(round);
         }
-        if !worker.step_or_park(None) {
+        // Nobody needs anything more then, so no other process is waited for.
+        let has_left = execution.is_dismissed() && fibers.iter().all(|own| own.borrow().is_done());
+        if has_left || !worker.step_or_park(None) {
             break;
         }
         // If the whole job is complete, its end is the answer.
@@ -83,7 +83,7 @@ fn build(
     fibers: &mut Vec<SharedFiber>,
 ) -> Result {
     let stages = &execution.graph().stages;
-    let (instance, spares) = (scope.index(), Rc::default());
+    let spares = Rc::default();
     let mut streams: Vec<Vec<Option<Stream<'_, Stamp, Post>>>> = Vec::new();
     for (index, stage) in stages.iter().enumerate() {
         let mut builder = OperatorBuilder::new(stage.operators[0].name.to_string(), scope);
@@ -98,7 +98,8 @@ fn build(
         let (outputs, own): (Vec<_>, Vec<_>) =
             (0..stage.senders.len().max(1)).map(new_output).unzip();
         streams.push(own.into_iter().map(Some).collect());
-        if instance >= stage.parallelism {
+        let instance = scope.index() / stage.stride;
+        if instance >= stage.parallelism || !scope.index().is_multiple_of(stage.stride) {
             builder.build(|_| |_| {});
             continue;
         }
@@ -138,7 +139,7 @@ fn build(
         });
         started.map_err(|cause| Error::io("cannot allocate a stack", cause))?;
     }
-    rounds.track(scope, streams.into_iter().flatten().flatten().collect());
+    rounds.track(scope, execution, streams.into_iter().flatten().flatten().collect());
     Ok(())
 }
 

@@ -37,7 +37,7 @@ use crate::{
     Boundedness, Config, Context, Data, Environment, Error, ErrorKind, JobResult, Result,
     SinkFunction, SplitStatus, Stream, Timestamp,
     accumulator::{Accumulator, AccumulatorHandle},
-    api::{Purpose, Running},
+    api::Running,
     basics::handle::opaque_debug,
 };
 
@@ -155,7 +155,7 @@ impl TestDriver {
 
     /// Starts the job, and waits until it has settled.
     pub fn start(self) -> Result<TestJob, Error> {
-        let running = Some(self.env.start("test", Purpose::Steer)?);
+        let running = Some(self.env.start("test")?);
         let mut job = TestJob { running, result: None, inputs: self.inputs.into_inner() };
         job.settle()?;
         Ok(job)

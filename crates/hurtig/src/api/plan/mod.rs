@@ -4,6 +4,7 @@
 //! mistake is kept, with the line that made it, and returned by `execute`.
 
 mod check;
+mod cluster;
 mod identity;
 mod json;
 mod stages;
@@ -38,6 +39,8 @@ pub(super) type SharedPlan = Rc<RefCell<Plan>>;
 pub(super) struct Plan {
     pub(super) config: Config,
     pub(super) parallelism: usize,
+    /// A dry run has one, whatever the settings say.
+    pub(super) processes: usize,
     pub(super) console: Option<Console>,
     pub(super) clock: Arc<Clock>,
     /// Each after those that feed it.
@@ -58,6 +61,8 @@ pub(super) struct Node {
     pub(super) kind: Kind,
     pub(super) written_at: &'static Location<'static>,
     pub(super) parallelism: Option<usize>,
+    /// Whether each process has one instance, which gets all records.
+    pub(super) is_per_process: bool,
     pub(super) inputs: Vec<Edge>,
     /// The broadcast variables that it was given.
     pub(super) variables: Vec<Ticket>,
@@ -121,9 +126,12 @@ pub(super) trait Factory: Send + Sync {
 
 /// A [`Sink`](crate::Sink) without its types, with the transactions that its writers hand in.
 pub(super) trait Committer: Send + Sync {
-    /// Syncs an attempt's transactions, and returns them as bytes if there are any.
-    fn seal(&self, attempt: u32) -> Result<Option<Vec<u8>>>;
-    /// Commits those.
+    /// Syncs an attempt's transactions and adds those that `others` have sealed. Returns all as
+    /// bytes, if there are any.
+    fn seal(&self, attempt: u32, others: &[&[u8]]) -> Result<Option<Vec<u8>>>;
+    /// Forgets those, which process 0 now has.
+    fn hand_over(&self);
+    /// Commits them.
     fn commit(&self, checkpoint: CheckpointId) -> Result;
     fn recommit(&self, transactions: Option<&[u8]>, checkpoint: CheckpointId) -> Result;
     fn abort(&self) -> Result;
@@ -144,8 +152,15 @@ impl Plan {
         for file in config.cached_files() {
             cache.add(&file.name, CacheEntry::new(&file.path, file.executable));
         }
+        let processes = config.processes();
+        let threads = config.parallelism().unwrap_or(cores().min(MAX_PARALLELISM / processes));
+        let too_many = (threads * processes > MAX_PARALLELISM).then(|| {
+            format!("{processes} processes of {threads} workers are more than {MAX_PARALLELISM}")
+        });
         Self {
-            parallelism: config.parallelism().unwrap_or_else(cores).min(MAX_PARALLELISM),
+            mistake: config.check_cluster().err().or(too_many).map(Error::invalid),
+            parallelism: threads * processes,
+            processes,
             config,
             console: None,
             clock: Arc::new(Clock::system()),
@@ -157,7 +172,6 @@ impl Plan {
             migrations: Vec::new(),
             cloners: HashMap::new(),
             codecs: HashMap::new(),
-            mistake: None,
         }
     }
 
@@ -168,6 +182,7 @@ impl Plan {
             kind,
             written_at: Location::caller(),
             parallelism: None,
+            is_per_process: matches!(kind, Kind::Variable(_)),
             inputs: Vec::new(),
             variables: Vec::new(),
             side_outputs: Vec::new(),
@@ -205,7 +220,11 @@ impl Plan {
 
     pub(super) fn parallelism_of(&self, node: usize) -> usize {
         let node = &self.nodes[node];
-        if node.is_single() { 1 } else { node.parallelism.unwrap_or(self.parallelism) }
+        match node.parallelism {
+            _ if node.is_per_process => self.processes,
+            _ if node.is_single() => 1,
+            own => own.unwrap_or(self.parallelism),
+        }
     }
 
     /// A node's name, with the line that added it if that is needed to tell it from another.
@@ -219,12 +238,20 @@ impl Plan {
 
     /// Whether each instance keeps its own records on an edge into `node`.
     fn is_forward(&self, node: usize, edge: &Edge) -> bool {
-        edge.tap.partitioning.is_none()
+        self.is_pointwise(node, edge)
             && self.parallelism_of(edge.tap.node) == self.parallelism_of(node)
+    }
+
+    /// Whether the edge keeps the order of the records, by dealing them in runs.
+    fn is_pointwise(&self, node: usize, edge: &Edge) -> bool {
+        edge.tap.partitioning.is_none() && !self.is_replicated(node)
     }
 
     /// The partitioning of an edge into `node`, which is chosen here if the job named none.
     fn partitioning(&self, node: usize, edge: &Edge) -> Partitioning {
+        if self.is_replicated(node) {
+            return Partitioning::replicate();
+        }
         let automatic =
             || Partitioning::runs(if self.is_forward(node, edge) { "FORWARD" } else { "RESCALE" });
         edge.tap.partitioning.clone().unwrap_or_else(automatic)
@@ -245,12 +272,11 @@ impl Plan {
 
 impl Node {
     fn is_single(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Source { is_parallel: false, .. }
-                | Kind::Variable(_)
-                | Kind::Timed { is_single: true, .. }
-        )
+        self.is_per_process
+            || matches!(
+                self.kind,
+                Kind::Source { is_parallel: false, .. } | Kind::Timed { is_single: true, .. }
+            )
     }
 
     pub(super) fn is_endless_source(&self) -> bool {

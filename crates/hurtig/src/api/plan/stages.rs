@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{Edge, Factory, Kind, Plan};
 use crate::{
+    basics::placement::Placement,
     checkpoint::Manifest,
+    flow::Codec,
     functions::{InstanceInfo, JobInfo, OperatorInfo},
     operators::Wiring,
     runtime::{ChainedOperator, Graph, Input, Output, Role, Sender, Stage},
@@ -36,6 +38,7 @@ impl Plan {
             let stage = stage_of_head[heads[index]];
             let own = stages[stage].operators.len();
             stages[stage].parallelism = self.parallelism_of(index);
+            stages[stage].stride = self.stride_of(index, job.placement);
             if own == 0 {
                 stages[stage].is_held = job.is_dry_run && !feeds_variable[index];
                 let saved = restored.and_then(|manifest| manifest.operators.get(&*info.identity));
@@ -58,8 +61,8 @@ impl Plan {
                 }
                 let sender = senders.len();
                 output.senders.push(sender);
-                senders.push(self.sender(index, edge));
                 let codec = self.codecs.get(&edge.tap.record_type).copied();
+                senders.push(self.sender(index, edge, codec, job.placement));
                 let Edge { port, role, .. } = *edge;
                 let has_event_time = has_event_time[edge.tap.node] && role != Role::Variable;
                 stages[stage].inputs.push(Input {
@@ -76,7 +79,14 @@ impl Plan {
         for (source, waiting) in self.held_sources() {
             stages[places[source].0].held_for.push(places[waiting].0);
         }
-        Graph { stages, temp_dir: job.config.temp_dir(), only_barrier: None }
+        Graph {
+            stages,
+            placement: job.placement,
+            serializes: job.config.serializes_shuffles(),
+            alignments: job.alignments.clone(),
+            temp_dir: job.config.temp_dir(),
+            only_barrier: None,
+        }
     }
 
     /// For each node, the first node of its chain.
@@ -127,7 +137,7 @@ impl Plan {
     }
 
     /// The main output comes first, and then the side outputs.
-    fn output_index(&self, edge: &Edge) -> usize {
+    pub(super) fn output_index(&self, edge: &Edge) -> usize {
         let sides = &self.nodes[edge.tap.node].side_outputs;
         sides.iter().position(|&side| Some(side) == edge.tap.side_output).map_or(0, |at| at + 1)
     }
@@ -156,13 +166,21 @@ impl Plan {
         }
     }
 
-    fn sender(&self, receiver: usize, edge: &Edge) -> Sender {
+    fn sender(
+        &self,
+        receiver: usize,
+        edge: &Edge,
+        codec: Option<Codec>,
+        placement: Placement,
+    ) -> Sender {
         let partitioning = self.partitioning(receiver, edge);
         Sender {
             name: format!("partitioner of {}", self.label(receiver)).into(),
             receivers: self.parallelism_of(receiver),
+            stride: self.stride_of(receiver, placement),
+            codec: codec.filter(|_| !self.is_forward(receiver, edge)),
             reuses: partitioning.reuses,
-            pointwise: edge.tap.partitioning.is_none(),
+            pointwise: self.is_pointwise(receiver, edge),
             open: Box::new(move |channel, sender| partitioning.open(channel, sender)),
         }
     }

@@ -8,13 +8,13 @@ use std::{
     time::Instant,
 };
 
-use super::{Attempt, Running, Start, Storage};
+use super::{Attempt, Followers, Running, Start, Step, Storage};
 use crate::{
     basics::{
         error::{Error, ErrorKind},
         ids::{CheckpointId, JobId, random},
     },
-    checkpoint::{Folder, Manifest, Sharing},
+    checkpoint::{Folder, Lease, Manifest, Sharing},
     flow::{Barrier, Task},
     store::Layer,
 };
@@ -68,6 +68,10 @@ impl Checkpoints {
         self.folder.is_some()
     }
 
+    pub(super) fn lease(&self) -> Option<&Lease> {
+        self.folder.as_ref()?.lease()
+    }
+
     pub(super) fn completed(&self) -> u64 {
         self.completed
     }
@@ -79,6 +83,7 @@ impl Checkpoints {
 
     /// The manifest that a restart goes on from.
     pub(super) fn latest(&mut self) -> Result<Option<PathBuf>, Error> {
+        self.lease().map_or(Ok(()), Lease::check)?;
         let own = self.folder.as_mut().map(Folder::scan).transpose()?.flatten();
         Ok(own.or(self.savepoint.clone()))
     }
@@ -110,11 +115,11 @@ impl Running {
         self.checkpoints.next = checkpoint.next();
         self.pass_barrier(Barrier { checkpoint, saves_state: true }, extras.is_last)?;
         let stored = self.store(checkpoint, extras.savepoint);
-        self.attempt.execution.steer(|barriers| match &stored {
-            Ok(_) if extras.is_last => barriers.dismiss(),
-            Err(Miss::Failed(_)) if extras.is_last => barriers.release(),
+        match &stored {
+            Ok(_) if extras.is_last => self.attempt.take_step(Step::Dismiss),
+            Err(Miss::Failed(_)) if extras.is_last => self.attempt.take_step(Step::Release),
             _ => {}
-        });
+        }
         let savepoint = stored?;
         tracing::info!("checkpoint {checkpoint} is complete after {:.1?}", started.elapsed());
         Ok((checkpoint, savepoint))
@@ -129,7 +134,7 @@ impl Running {
             Ok((_, savepoint)) => Ok(savepoint.expect("one was wanted")),
             Err(Miss::Failed(error)) => Err(error),
             Err(Miss::Ended) => {
-                Err(self.attempt.execution.wait().err().unwrap_or_else(super::control::ended))
+                Err(self.attempt.wait().err().unwrap_or_else(super::control::ended))
             }
         }
     }
@@ -138,16 +143,35 @@ impl Running {
     pub(super) fn end_without_checkpoint(&mut self) {
         let barrier = Barrier { checkpoint: self.checkpoints.last_barrier(), saves_state: false };
         if self.pass_barrier(barrier, true).is_ok() {
-            self.attempt.execution.steer(|barriers| barriers.dismiss());
+            self.attempt.take_step(Step::Dismiss);
         }
+    }
+
+    /// Commits what the writers have handed in at the last barrier, which saved no state.
+    pub(super) fn commit_without_checkpoint(&mut self) -> Result<(), Error> {
+        let Attempt { info, followers, .. } = &self.attempt;
+        self.sinks.seal(info.attempt, &followers.take_handovers(info)?)?;
+        self.sinks.commit(self.checkpoints.last_barrier())
+    }
+
+    /// For an endless job in a cluster, whose writers may not publish anything themselves.
+    pub(super) fn commit_so_far(&mut self) -> Result<(), Miss> {
+        let checkpoint = self.checkpoints.last_barrier();
+        self.pass_barrier(Barrier { checkpoint, saves_state: false }, false)?;
+        let committed = self.commit_without_checkpoint();
+        self.checkpoints.next = checkpoint.next();
+        committed.map_err(|error| {
+            self.attempt.execution.abort(error);
+            Miss::Ended
+        })
     }
 
     /// Waits until every instance has taken its snapshot.
     fn pass_barrier(&mut self, barrier: Barrier, holds: bool) -> Result<(), Miss> {
-        let Attempt { execution, info } = self.attempt.clone();
+        let Attempt { execution, info, followers } = self.attempt.clone();
         let timeout = info.config.checkpoint_timeout();
         info.awaits_checkpoint.store(true, Relaxed);
-        execution.steer(|barriers| barriers.request(barrier, holds));
+        followers.announce(execution.steer(|own| own.request(barrier, holds)), barrier, holds);
         loop {
             let until = barrier.saves_state.then(|| Instant::now() + timeout);
             if execution.ends_before(until, |barriers| barriers.has_all_snapshots()) {
@@ -171,10 +195,11 @@ impl Running {
     ) -> Result<Option<PathBuf>, Miss> {
         let (mut manifest, layers) =
             self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
+        let followers = &*self.attempt.followers.clone();
         let mut savepoint =
             savepoint.map(|(parent, sharing)| Savepoint::create(parent, sharing, &manifest));
         if let Some(folder) = &mut self.checkpoints.folder {
-            let draft = match folder.draft(&mut manifest, &layers) {
+            let draft = match followers.draft(folder, (&mut manifest, &layers)) {
                 Ok(draft) => draft,
                 Err(error) => return Err(self.count_failure(checkpoint, error)),
             };
@@ -183,15 +208,16 @@ impl Running {
             folder.publish(draft).map_err(|error| self.give_up(checkpoint, error))?;
         } else if let Some(own) = savepoint.take() {
             // This is all that there is to go on from, so it must exist before any output does.
-            let own =
-                own.and_then(|own| own.publish(&mut manifest, &layers)).map_err(Miss::Failed)?;
+            let own = own
+                .and_then(|own| own.publish(&mut manifest, &layers, followers))
+                .map_err(Miss::Failed)?;
             self.checkpoints.savepoint = Some(own.folder.manifest_path(checkpoint));
             self.sinks.is_commit_due = true;
             savepoint = Some(Ok(own));
         }
 
         self.sinks.commit(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
-        self.attempt.execution.steer(|barriers| barriers.complete(checkpoint));
+        self.attempt.take_step(Step::Complete(checkpoint));
         self.checkpoints.completed += 1;
         self.checkpoints.failures_in_a_row = 0;
         let retained = self.job.plan.config.retained_checkpoints();
@@ -208,7 +234,7 @@ impl Running {
             if own.is_published && committed == 0 {
                 Ok(own)
             } else {
-                own.publish(&mut manifest, &layers)
+                own.publish(&mut manifest, &layers, followers)
             }
         };
         let savepoint = savepoint.map(|own| own.and_then(publish)).transpose();
@@ -216,7 +242,8 @@ impl Running {
     }
 
     fn gather(&self, checkpoint: CheckpointId) -> Result<(Manifest, Vec<Layer>), Error> {
-        let info = &self.attempt.info;
+        let Attempt { info, followers, .. } = &self.attempt;
+        let others = followers.take_handovers(info)?;
         let (snapshots, accumulators) = Task::contain(|| {
             let (snapshots, accumulators) = info.take_snapshots();
             Ok((snapshots, accumulators.save()?))
@@ -235,7 +262,7 @@ impl Running {
         };
         let layers =
             snapshots.into_iter().flat_map(|(name, own)| manifest.add(&name, own)).collect();
-        for (identity, transactions) in self.sinks.seal(info.attempt)? {
+        for (identity, transactions) in self.sinks.seal(info.attempt, &others)? {
             manifest.operators.entry(identity.to_string()).or_default().transactions =
                 Some(transactions);
         }
@@ -276,9 +303,14 @@ impl Savepoint {
         Ok(Self { folder: Folder::claim(&parent.join(name), sharing)?, is_published: false })
     }
 
-    fn publish(mut self, manifest: &mut Manifest, layers: &[Layer]) -> Result<Self, Error> {
+    fn publish(
+        mut self,
+        manifest: &mut Manifest,
+        layers: &[Layer],
+        followers: &Followers,
+    ) -> Result<Self, Error> {
         manifest.is_savepoint = true;
-        self.folder.publish(self.folder.draft(manifest, layers)?)?;
+        self.folder.publish(followers.draft(&self.folder, (manifest, layers))?)?;
         self.is_published = true;
         Ok(self)
     }

@@ -3,12 +3,11 @@
 use std::{
     collections::VecDeque,
     path::PathBuf,
-    sync::{
-        Arc, Condvar, Mutex, MutexGuard, PoisonError,
-        mpsc::{Sender, channel},
-    },
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc::channel},
     time::Duration,
 };
+
+use serde::{Deserialize, Serialize};
 
 use super::Attempt;
 use crate::{
@@ -30,8 +29,9 @@ struct State {
     attempt: Option<Attempt>,
     requests: VecDeque<(Request, Reply)>,
     is_cancelled: bool,
-    /// A signal has asked the job to stop.
-    is_stopping: bool,
+    /// What a signal to this process asks for, and one to another.
+    own_stop: Option<Stop>,
+    other_stop: Option<Stop>,
     is_closed: bool,
 }
 
@@ -42,7 +42,7 @@ pub(in crate::api) struct Request {
     pub(in crate::api) then: Then,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::api) enum Then {
     GoOn,
     Stop,
@@ -50,8 +50,16 @@ pub(in crate::api) enum Then {
     Finish,
 }
 
+/// Both begin with a checkpoint, and differ only in a cluster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Stop {
+    /// This process is being moved or restarted, and the others wait for it.
+    Leave,
+    End,
+}
+
 pub(super) type Answer = Result<(CheckpointId, Option<PathBuf>), Error>;
-pub(super) type Reply = Sender<Answer>;
+pub(super) type Reply = Box<dyn FnOnce(Answer) + Send>;
 
 impl Control {
     pub(in crate::api) fn cancel(&self) {
@@ -61,17 +69,24 @@ impl Control {
     /// Waits until the job has answered.
     pub(in crate::api) fn request(&self, request: Request) -> Answer {
         let (reply, answer) = channel();
-        self.tell(|state| state.requests.extend((!state.is_closed).then_some((request, reply))));
+        self.submit(request, Box::new(move |answer| drop(reply.send(answer))));
         answer.recv().unwrap_or_else(|_| Err(ended()))
     }
 
+    /// If the job ends first, `reply` is dropped.
+    pub(super) fn submit(&self, request: Request, reply: Reply) {
+        self.tell(|state| state.requests.extend((!state.is_closed).then_some((request, reply))));
+    }
+
     /// Returns false if the job has ended, or has been asked before.
-    pub(super) fn ask_to_stop(&self) -> bool {
+    pub(super) fn ask_to_stop(&self, stop: Stop) -> bool {
         let mut is_news = false;
-        self.tell(|state| {
-            is_news = !std::mem::replace(&mut state.is_stopping, true) && !state.is_closed
-        });
+        self.tell(|state| is_news = state.own_stop.replace(stop).is_none() && !state.is_closed);
         is_news
+    }
+
+    pub(super) fn stop_for_another(&self, stop: Stop) {
+        self.tell(|state| state.other_stop = state.other_stop.max(Some(stop)));
     }
 
     pub(in crate::api) fn info(&self) -> Option<Arc<JobInfo>> {
@@ -80,10 +95,12 @@ impl Control {
 
     /// `None` unless an attempt is running.
     pub(in crate::api) fn live_accumulators(&self) -> Option<Accumulators> {
-        let Attempt { execution, info } = self.state().attempt.clone()?;
+        let attempt = self.state().attempt.clone().filter(|own| own.info.placement.process == 0);
+        let Attempt { execution, info, followers } = attempt?;
         info.request_accumulators();
         // The first round may have begun before the request.
-        (execution.tick() && execution.tick()).then(|| info.merge_accumulators())
+        let is_fresh = followers.refresh_figures() && execution.tick() && execution.tick();
+        (is_fresh && followers.import_figures(&info).is_ok()).then(|| info.merge_accumulators())
     }
 
     /// The supervisor holds the execution's lock while it takes ours, so this must not do the reverse.
@@ -113,8 +130,18 @@ impl Control {
         }
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
-        self.state().is_stopping
+    pub(super) fn own_stop(&self) -> Option<Stop> {
+        self.state().own_stop
+    }
+
+    pub(super) fn stop(&self) -> Option<Stop> {
+        let state = self.state();
+        state.own_stop.max(state.other_stop)
+    }
+
+    /// The attempt that another process wanted to stop is over.
+    pub(super) fn forget_other_stop(&self) {
+        self.state().other_stop = None;
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -131,7 +158,7 @@ impl Control {
 
     /// Returns false if the job is cancelled or stopped meanwhile.
     pub(super) fn sleep(&self, time: Duration) -> bool {
-        let is_wanted = |state: &mut State| !state.is_cancelled && !state.is_stopping;
+        let is_wanted = |state: &mut State| !state.is_cancelled && state.own_stop.is_none();
         let waited = self.changed.wait_timeout_while(self.state(), time, is_wanted);
         is_wanted(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
     }

@@ -33,6 +33,7 @@ impl RestoreReport {
     /// Opens every function and replayable source with its state, and reads no record. Sinks are
     /// not opened, so their state is taken to fit.
     pub(in crate::api) fn of(mut plan: Plan) -> Result<Self, Error> {
+        plan.processes = 1;
         let config = &plan.config;
         let folder = config.state_dir().filter(|folder| folder.exists());
         let latest = folder.map(Folder::find_manifest).transpose()?.flatten();
@@ -50,13 +51,13 @@ impl RestoreReport {
                 unopened.insert(identity);
             }
         }
-        let mut job = Prepared::new(plan, "dry run", Purpose::DryRun)?;
-        let (info, operators) = job.describe(&start, 0)?;
+        let mut job = Prepared::first(plan, "dry run".to_owned(), Purpose::DryRun)?;
+        let (info, operators) = job.describe(&start, (0, 0))?;
         job.prepare(&info, &operators, &start, &mut Sinks::default())?;
-        let attempt = job.launch(info, operators, &start, CheckpointId::FIRST);
+        let attempt = job.launch((info, operators), &start, CheckpointId::FIRST, Ok(None));
         let has_settled = attempt.execution.settle();
         attempt.execution.cancel();
-        let outcome = attempt.execution.wait();
+        let outcome = attempt.wait();
         start.scratch.remove();
         job.cache.remove();
         outcome.or_else(|error| if has_settled { Ok(()) } else { Err(error) })?;

@@ -8,8 +8,10 @@
 //! All of this runs on the thread that supervises the job, never on a worker.
 
 mod checkpoints;
+mod cluster;
 mod control;
 mod dry_run;
+mod prepared;
 mod recovery;
 mod restarts;
 mod signals;
@@ -19,59 +21,58 @@ mod supervisor;
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::Arc,
     time::Instant,
 };
 
 use checkpoints::Checkpoints;
+use cluster::{Followers, Roster, Step};
 pub(super) use control::{Control, Request, Then};
 pub use dry_run::RestoreReport;
+use prepared::Prepared;
 use recovery::{Start, Storage};
 use sinks::Sinks;
+use supervisor::Ending;
 
-use super::{
-    JobResult,
-    console::Console,
-    plan::{Factory, Node, Plan},
-};
+use super::{JobResult, plan::Plan};
 use crate::{
     basics::{
         config::StateBackend,
         error::{Error, Result},
-        ids::CheckpointId,
+        ids::random,
     },
     checkpoint::{Folder, Sharing},
-    flow::{Barrier, Task},
-    functions::{Cache, JobContext, JobInfo, OperatorInfo},
+    flow::Task,
+    functions::{JobInfo, OperatorInfo},
     runtime::Execution,
     store::Scratch,
 };
 
+/// A job that has begun, in whichever role.
+pub(super) struct Launched {
+    pub(super) control: Arc<Control>,
+    /// Sees it to its end.
+    pub(super) finish: Box<dyn FnOnce() -> Result<JobResult, Error> + Send>,
+}
+
+/// A job in its only process, or in process 0.
 pub(crate) struct Running {
     job: Prepared,
     attempt: Attempt,
     checkpoints: Checkpoints,
     sinks: Sinks,
-    pub(super) control: Arc<Control>,
+    roster: Option<Arc<Roster>>,
+    control: Arc<Control>,
     started: Instant,
     /// Another job may be going on from where this one has stopped, so it must not restart.
     has_stopped: bool,
-}
-
-/// What all attempts share.
-struct Prepared {
-    plan: Plan,
-    name: String,
-    cache: Arc<Cache>,
-    /// One for each node, once they are prepared.
-    factories: Vec<Arc<dyn Factory>>,
-    purpose: Purpose,
 }
 
 #[derive(Clone)]
 struct Attempt {
     execution: Arc<Execution>,
     info: Arc<JobInfo>,
+    followers: Arc<Followers>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,29 +84,57 @@ pub(crate) enum Purpose {
     DryRun,
 }
 
+impl Launched {
+    pub(super) fn of(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
+        if plan.processes > 1 {
+            let (name, control) = begin(&plan, job_name)?;
+            return cluster::launch(plan, name, purpose, control);
+        }
+        let running = Running::alone(plan, job_name, purpose)?;
+        Ok(Self { control: Arc::clone(&running.control), finish: Box::new(|| running.finish()) })
+    }
+}
+
+/// What every process does first. Returns the job's name too.
+fn begin(plan: &Plan, job_name: &str) -> Result<(String, Arc<Control>), Error> {
+    let (config, control) = (&plan.config, Arc::default());
+    if config.state_dir().is_none() && config.checkpoint_interval().is_some() {
+        return Err(Error::invalid(
+            "checkpoints need somewhere to go; give `--state-dir`, or `execution.checkpointing.dir`",
+        ));
+    }
+    config.savepoint_dir().map_or(Ok(()), check_writable)?;
+    if config.state_backend() == StateBackend::Disk {
+        check_writable(&config.local_state_dir())?;
+        // Each instance keeps up to 33 files open, and the usual soft limit is 1,024.
+        rlimit::increase_nofile_limit(u64::MAX).ok();
+    }
+    if plan.console.is_some() && config.state_dir().or(config.savepoint_dir()).is_some() {
+        signals::stop_on_signal(&control)?;
+    }
+    Ok((config.job_name().unwrap_or(job_name).to_owned(), control))
+}
+
 impl Running {
-    pub(super) fn start(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
-        let (started, control) = (Instant::now(), Arc::new(Control::default()));
-        let config = &plan.config;
-        if config.state_dir().is_none() && config.checkpoint_interval().is_some() {
-            return Err(Error::invalid(
-                "checkpoints need somewhere to go; give `--state-dir`, or `execution.checkpointing.dir`",
-            ));
-        }
-        config.savepoint_dir().map_or(Ok(()), check_writable)?;
-        if config.state_backend() == StateBackend::Disk {
-            check_writable(&config.local_state_dir())?;
-            // Each instance keeps up to 33 files open, and the usual soft limit is 1,024.
-            rlimit::increase_nofile_limit(u64::MAX).ok();
-        }
-        let has_destination = config.state_dir().or(config.savepoint_dir()).is_some();
-        if plan.console.is_some() && has_destination {
-            signals::stop_on_signal(&control)?;
-        }
+    pub(super) fn alone(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
+        let (name, control) = begin(&plan, job_name)?;
+        Self::start(plan, name, purpose, control, None)
+    }
+
+    fn start(
+        plan: Plan,
+        name: String,
+        purpose: Purpose,
+        control: Arc<Control>,
+        cluster: Option<(Arc<Roster>, Followers)>,
+    ) -> Result<Self, Error> {
+        let (started, config, (roster, followers)) =
+            (Instant::now(), &plan.config, cluster.unzip());
         let mut folder =
             config.state_dir().map(|path| Folder::claim(path, Sharing::Link)).transpose()?;
+        folder.as_mut().map_or(Ok(()), |folder| folder.take_over(roster.is_some()))?;
         let latest = folder.as_mut().map(Folder::scan).transpose()?.flatten();
-        let start = Start::choose(latest, config.restore_path(), Storage::of(config))?;
+        let start = Start::choose(latest, config.restore_path(), Storage::of(&plan))?;
         start.check_claimed(&plan)?;
         if let Some(folder) = &folder {
             [folder.path(), &config.local_state_dir()]
@@ -117,25 +146,26 @@ impl Running {
             }
         }
 
-        let mut job = Prepared::new(plan, job_name, purpose)?;
+        let mut job = Prepared::first(plan, name, purpose)?;
         let mut checkpoints = Checkpoints::new(folder, &start);
-        let (info, operators) = job.describe(&start, 0)?;
-        let mut sinks = Sinks::default();
-        job.prepare(&info, &operators, &start, &mut sinks)?;
+        let described = job.describe(&start, (0, random()))?;
+        let mut sinks = Sinks::under(checkpoints.lease());
+        job.prepare(&described.0, &described.1, &start, &mut sinks)?;
         sinks.recover(&start)?;
-        let attempt = job.launch(info, operators, &start, checkpoints.begin(&start));
+        let followers = followers.unwrap_or_default();
+        let attempt =
+            Attempt::launch(&job, described, &start, &mut checkpoints, followers, &control);
         tracing::info!("job `{}` starts", job.name);
-        control.show(&attempt);
-        Ok(Self { job, attempt, checkpoints, sinks, control, started, has_stopped: false })
+        Ok(Self { job, attempt, checkpoints, sinks, roster, control, started, has_stopped: false })
     }
 
     /// Starts again after the last attempt has ended.
-    fn relaunch(&mut self, manifest: Option<PathBuf>) -> Result<(), Error> {
-        let start = self.checkpoints.start_from(manifest, Storage::of(&self.job.plan.config))?;
-        let (info, operators) = self.job.describe(&start, self.attempt.info.attempt + 1)?;
+    fn relaunch(&mut self, manifest: Option<PathBuf>, followers: Followers) -> Result<(), Error> {
+        let Self { job, checkpoints, control, .. } = self;
+        let start = checkpoints.start_from(manifest, Storage::of(&job.plan))?;
+        let described = job.describe(&start, (self.attempt.info.attempt + 1, random()))?;
         self.sinks.recover(&start)?;
-        self.attempt = self.job.launch(info, operators, &start, self.checkpoints.begin(&start));
-        self.control.show(&self.attempt);
+        self.attempt = Attempt::launch(job, described, &start, checkpoints, followers, control);
         Ok(())
     }
 
@@ -143,40 +173,63 @@ impl Running {
     pub(crate) fn finish(mut self) -> Result<JobResult, Error> {
         let ending = self.supervise();
         self.control.close();
-        let Self { job, attempt: Attempt { info, .. }, checkpoints, mut sinks, started, .. } = self;
-        job.cache.remove();
-        info.scratch.remove();
+        self.job.cache.remove();
+        self.attempt.info.scratch.remove();
         let outcome = ending.and_then(|ending| {
-            let accumulators = Task::contain(|| Ok(info.merge_accumulators()))
-                .map_err(|error| error.with_note("an accumulator's `merge` failed".into()))?;
+            let result = self.result(&ending)?;
             if !ending.is_committed {
-                sinks.seal(info.attempt)?;
-                sinks.commit(checkpoints.last_barrier())?;
+                self.commit_without_checkpoint()?;
             }
             if ending.is_finished {
-                sinks.finish()?;
+                self.sinks.finish()?;
+                self.roster.iter().try_for_each(|roster| roster.finished.leave_note(&result))?;
             }
-            Ok(JobResult {
-                job_name: job.name.clone(),
-                runtime: started.elapsed(),
-                accumulators,
-                oddities: info.oddities(),
-                is_finished: ending.is_finished,
-                checkpoints: checkpoints.completed(),
-                savepoint: ending.savepoint,
-            })
+            Ok(result)
         });
-        drop(sinks);
-        match &outcome {
-            Ok(result) if result.oddities.is_empty() && result.is_finished => {
-                tracing::info!("{result}")
-            }
-            Ok(result) => tracing::warn!("{result}"),
-            Err(error) => {
-                job.plan.console.iter().for_each(|_| Console::exit_if_unread(error, &job.plan))
-            }
-        }
-        outcome.map_err(|error| job.cache.name_originals(error))
+        drop(self.sinks);
+        self.job.announce(outcome)
+    }
+
+    fn result(&self, ending: &Ending) -> Result<JobResult, Error> {
+        let info = &self.attempt.info;
+        Ok(JobResult {
+            job_name: self.job.name.clone(),
+            runtime: self.started.elapsed(),
+            accumulators: Task::contain(|| Ok(info.merge_accumulators()))
+                .map_err(|error| error.with_note("an accumulator's `merge` failed".into()))?,
+            oddities: info.oddities(),
+            is_finished: ending.is_finished,
+            checkpoints: self.checkpoints.completed(),
+            savepoint: ending.savepoint.clone(),
+        })
+    }
+}
+
+impl Attempt {
+    /// If the followers cannot start, it has failed from the start.
+    fn launch(
+        job: &Prepared,
+        described: (Arc<JobInfo>, Vec<OperatorInfo>),
+        start: &Start,
+        checkpoints: &mut Checkpoints,
+        followers: Followers,
+        control: &Control,
+    ) -> Self {
+        let peers = followers.start((job, &described.0), start, checkpoints.lease(), control);
+        let own = job.launch(described, start, checkpoints.begin(start), peers);
+        followers.attach(&own.execution);
+        let attempt = Self { followers: Arc::new(followers), ..own };
+        control.show(&attempt);
+        attempt
+    }
+
+    fn take_step(&self, step: Step) {
+        self.followers.take_step(step, &self.execution);
+    }
+
+    /// Waits until the workers of all processes have ended.
+    fn wait(&self) -> Result<(), Error> {
+        self.followers.wait(self.execution.wait(), &self.info)
     }
 }
 
@@ -213,112 +266,12 @@ impl Running {
         plan.mistake.take().map_or(Ok(()), Err)?;
         self.attempt.execution.cancel();
         self.attempt.execution.wait().ok();
-        self.relaunch(Folder::find_manifest(savepoint)?)
+        self.relaunch(Folder::find_manifest(savepoint)?, Followers::default())
     }
 
     pub(crate) fn cancel_and_wait(self) {
         self.control.cancel();
         self.finish().ok();
-    }
-}
-
-impl Prepared {
-    fn new(mut plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
-        let cache =
-            Arc::new(Cache::fill(std::mem::take(&mut plan.cache), &plan.config.temp_dir())?);
-        let name = plan.config.job_name().unwrap_or(job_name).to_owned();
-        Ok(Self { plan, name, cache, factories: Vec::new(), purpose })
-    }
-
-    /// What an attempt's instances are told.
-    fn describe(
-        &self,
-        start: &Start,
-        attempt: u32,
-    ) -> Result<(Arc<JobInfo>, Vec<OperatorInfo>), Error> {
-        let (plan, config) = (&self.plan, &self.plan.config);
-        let manifest = start.checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
-        let (mut operators, alignments) = plan.operator_infos();
-        plan.identify(&mut operators, manifest);
-        let keyed = operators.iter().filter(|own| own.is_stateful).map(|own| own.parallelism);
-        let budget = config.managed_memory() as usize / keyed.sum::<usize>().max(1);
-        let saved_accumulators =
-            manifest.map(|manifest| plan.accumulators.restore(&manifest.accumulators));
-        let info = Arc::new(JobInfo {
-            name: self.name.clone(),
-            id: start.job,
-            attempt,
-            is_dry_run: self.purpose == Purpose::DryRun,
-            clock: Arc::clone(&plan.clock),
-            alignments,
-            accumulator_requests: Default::default(),
-            config: config.clone(),
-            parallelism: plan.parallelism,
-            is_bounded: !plan.nodes.iter().any(Node::is_endless_source),
-            accumulators: plan.accumulators.copy(),
-            side_outputs: plan.side_outputs.clone(),
-            variables: plan.variables.map(|()| OnceLock::new()),
-            cache: Arc::clone(&self.cache),
-            restored: Mutex::new(start.checkpoint.clone()),
-            restored_accumulators: saved_accumulators
-                .unwrap_or_else(|| Ok(plan.accumulators.copy()))?,
-            scratch: Arc::clone(&start.scratch),
-            budget: (config.state_backend() == StateBackend::Disk).then_some(budget),
-            takes_checkpoints: self.purpose != Purpose::Run
-                || config.state_dir().or(config.savepoint_dir()).is_some(),
-            awaits_checkpoint: Default::default(),
-            alarms: Default::default(),
-            reports: Default::default(),
-        });
-        if let Some(manifest) = manifest {
-            info.clock.resume_from(manifest.processing_time);
-            for operator in &operators {
-                let saved = manifest.operators.get(&*operator.identity);
-                saved.into_iter().for_each(|saved| info.restore_oddities(operator, saved));
-            }
-        }
-        Ok((info, operators))
-    }
-
-    /// Sinks come last, so that a missing input leaves no trace in the output.
-    fn prepare(
-        &mut self,
-        job: &JobInfo,
-        operators: &[OperatorInfo],
-        start: &Start,
-        sinks: &mut Sinks,
-    ) -> Result<(), Error> {
-        let mut order: Vec<_> = operators.iter().collect();
-        order.sort_by_key(|operator| self.plan.nodes[operator.node].is_sink());
-        let mut factories = vec![None; order.len()];
-        for OperatorInfo { node, name, identity, parallelism, .. } in order {
-            let mut factory =
-                self.plan.nodes[*node].factory.take().expect("a job is prepared once");
-            let restored = start.saved(identity).map(|(checkpoint, _)| checkpoint);
-            Task::contain(|| {
-                factory.prepare(&JobContext { job, parallelism: *parallelism, restored })
-            })
-            .map_err(|error| error.in_operator(name))?;
-            let factory = factories[*node].insert(Arc::<dyn Factory>::from(factory));
-            sinks.add(name, identity, factory);
-        }
-        self.factories = factories.into_iter().flatten().collect();
-        Ok(())
-    }
-
-    /// `checkpoint` is the number of the next.
-    fn launch(
-        &self,
-        info: Arc<JobInfo>,
-        operators: Vec<OperatorInfo>,
-        start: &Start,
-        checkpoint: CheckpointId,
-    ) -> Attempt {
-        let manifest = start.checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
-        let mut graph = self.plan.to_graph(&info, operators, &self.factories, manifest);
-        graph.only_barrier =
-            (!info.takes_checkpoints).then_some(Barrier { checkpoint, saves_state: false });
-        Attempt { execution: Execution::start(graph), info }
     }
 }
 

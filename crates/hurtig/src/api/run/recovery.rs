@@ -31,24 +31,37 @@ pub(super) struct Start {
 }
 
 /// Where an attempt keeps its segments.
-pub(super) struct Storage(Arc<Scratch>);
+pub(super) struct Storage {
+    scratch: Arc<Scratch>,
+    /// In a cluster, each process verifies only what its instances open.
+    takes_all: bool,
+}
 
 impl Storage {
     /// The disk backend reads them all the time, so it wants a local disk. The memory backend only
     /// writes them for checkpoints, which can link to them if they are in the same place.
-    pub(super) fn of(config: &Config) -> Self {
-        match (config.state_backend(), config.state_dir()) {
+    /// But in a shared one, a process could take another machine's folder for abandoned.
+    pub(super) fn of(plan: &Plan) -> Self {
+        match (plan.config.state_backend(), plan.config.state_dir()) {
+            _ if plan.processes > 1 => Self { takes_all: false, ..Self::local(&plan.config) },
             (StateBackend::Memory, Some(folder)) => {
-                Self(Arc::new(Scratch::new(folder.to_owned(), None)))
+                Self { scratch: Arc::new(Scratch::new(folder.to_owned(), None)), takes_all: true }
             }
-            _ => Self::local(config),
+            _ => Self::local(&plan.config),
         }
+    }
+
+    pub(super) fn into_scratch(self) -> Arc<Scratch> {
+        self.scratch
     }
 
     pub(super) fn local(config: &Config) -> Self {
         let lookup_bytes = config.managed_memory() as usize / LOOKUP_SHARE;
         let lookup_bytes = (config.state_backend() == StateBackend::Disk).then_some(lookup_bytes);
-        Self(Arc::new(Scratch::new(config.local_state_dir(), lookup_bytes)))
+        Self {
+            scratch: Arc::new(Scratch::new(config.local_state_dir(), lookup_bytes)),
+            takes_all: true,
+        }
     }
 }
 
@@ -93,18 +106,15 @@ impl Start {
 
     pub(super) fn open(
         manifest: Option<PathBuf>,
-        Storage(scratch): Storage,
+        Storage { scratch, takes_all }: Storage,
     ) -> Result<Self, Error> {
         let checkpoint =
             manifest.map(|path| Checkpoint::open(path, &scratch).map(Arc::new)).transpose()?;
+        checkpoint.iter().filter(|_| takes_all).try_for_each(|checkpoint| checkpoint.verify())?;
         let manifest = checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
         if let Some(Checkpoint { path, manifest, .. }) = checkpoint.as_deref() {
             if manifest.is_finished() {
-                let remedy = "to run it anew, start it from nothing";
-                tracing::warn!(
-                    "the job had finished at {}, so it reads no more; {remedy}",
-                    path.display()
-                );
+                warn_of_finished(path);
             } else {
                 tracing::info!("restoring {}", path.display());
             }
@@ -152,6 +162,11 @@ impl Start {
             Err(Error::invalid(format!("{problem}; use the same names and inputs, {LEAVE_BEHIND}")))
         }
     }
+}
+
+pub(super) fn warn_of_finished(manifest: &Path) {
+    let remedy = "to run it anew, start it from nothing";
+    tracing::warn!("the job had finished at {}, so it reads no more; {remedy}", manifest.display());
 }
 
 /// Sources and sinks that share a name are told apart by their order, which one more or one less

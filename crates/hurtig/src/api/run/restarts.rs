@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::cluster::resumes;
 use crate::{
     api::plan::{Node, Plan},
     basics::{
@@ -13,6 +14,8 @@ use crate::{
 
 pub(super) struct RestartPolicy {
     restarts: Restarts,
+    /// Whether a lost process is waited for. That does not count as a restart.
+    resumes: bool,
     seen: Vec<Failure>,
 }
 
@@ -34,10 +37,10 @@ impl RestartPolicy {
             config.state_dir().is_some() && plan.nodes.iter().all(Node::is_replayable);
         let default =
             if is_lossless { config.default_restart_strategy() } else { RestartStrategy::None };
-        Self {
-            restarts: Restarts::new(config.restart_strategy().unwrap_or(default)),
-            seen: Vec::new(),
-        }
+        // Its sinks may have committed output that no checkpoint accounts for.
+        let may_restart = plan.processes == 1 || config.state_dir().is_some();
+        let strategy = config.restart_strategy().filter(|_| may_restart).unwrap_or(default);
+        Self { restarts: Restarts::new(strategy), resumes: resumes(plan), seen: Vec::new() }
     }
 
     /// The wait before the next attempt, or the error that ends the job. `checkpoints` is how many
@@ -61,7 +64,11 @@ impl RestartPolicy {
                     .retain(|seen| seen.checkpoints.is_none() || seen.checkpoints >= checkpoints);
                 self.seen.push(failure);
             }
-            ErrorKind::Invalid | ErrorKind::Cancelled | ErrorKind::ClosedPipe => return Err(error),
+            ErrorKind::Disconnected if self.resumes => return Ok((Duration::ZERO, error)),
+            ErrorKind::Disconnected
+            | ErrorKind::Invalid
+            | ErrorKind::Cancelled
+            | ErrorKind::ClosedPipe => return Err(error),
         }
         match self.restarts.after_failure(Instant::now()) {
             Some(delay) => Ok((delay, error)),

@@ -11,7 +11,7 @@ use signal_hook::{
     low_level::emulate_default_handler,
 };
 
-use super::Control;
+use super::{Control, control::Stop};
 use crate::basics::error::Error;
 
 /// `None` until the handlers are installed. They cannot be removed again.
@@ -36,7 +36,8 @@ pub(super) fn stop_on_signal(control: &Arc<Control>) -> Result<(), Error> {
 
 fn handle(signal: i32) {
     let running: Vec<_> = jobs().iter().flatten().filter_map(Weak::upgrade).collect();
-    if running.iter().filter(|job| job.ask_to_stop()).count() == 0 {
+    let stop = if signal == SIGTERM { Stop::Leave } else { Stop::End };
+    if running.iter().filter(|job| job.ask_to_stop(stop)).count() == 0 {
         emulate_default_handler(signal).ok();
     }
 }

@@ -11,13 +11,19 @@ use crate::{
         error::{Error, Result},
         ids::CheckpointId,
     },
+    checkpoint::Lease,
     flow::Task,
 };
+
+/// Encoded, by the identity of their sink.
+pub(super) type Transactions = Vec<(Arc<str>, ByteBuf)>;
 
 /// The sinks that have been prepared. Dropping this closes them.
 #[derive(Default)]
 pub(super) struct Sinks {
     sinks: Vec<Sink>,
+    /// Once this has ended, what is staged is another process's.
+    lease: Option<Lease>,
     /// Whether a checkpoint may exist whose output is staged but not committed.
     pub(super) is_commit_due: bool,
 }
@@ -29,6 +35,10 @@ struct Sink {
 }
 
 impl Sinks {
+    pub(super) fn under(lease: Option<&Lease>) -> Self {
+        Self { sinks: Vec::new(), lease: lease.cloned(), is_commit_due: false }
+    }
+
     pub(super) fn add(&mut self, name: &Arc<str>, identity: &Arc<str>, factory: &Arc<dyn Factory>) {
         let sink =
             |committer| Sink { name: Arc::clone(name), identity: Arc::clone(identity), committer };
@@ -48,15 +58,25 @@ impl Sinks {
         self.each(|sink| sink.committer.abort())
     }
 
-    /// Syncs the transactions that an attempt's writers have handed in, and returns each sink's.
-    pub(super) fn seal(&self, attempt: u32) -> Result<Vec<(Arc<str>, ByteBuf)>, Error> {
+    /// Syncs the transactions that an attempt's writers have handed in, and returns each sink's,
+    /// with those of `others`.
+    pub(super) fn seal(&self, attempt: u32, others: &Transactions) -> Result<Transactions, Error> {
         let mut all = Vec::new();
         self.each(|sink| {
-            let sealed = sink.committer.seal(attempt)?;
+            let others = others.iter().filter(|(identity, _)| *identity == sink.identity);
+            let others: Vec<_> = others.map(|(_, bytes)| bytes.as_slice()).collect();
+            let sealed = sink.committer.seal(attempt, &others)?;
             all.extend(sealed.map(|bytes| (Arc::clone(&sink.identity), bytes.into())));
             Ok(())
         })?;
         Ok(all)
+    }
+
+    /// Seals them for process 0 to commit.
+    pub(super) fn hand_over(&self, attempt: u32) -> Result<Transactions, Error> {
+        let sealed = self.seal(attempt, &Vec::new());
+        self.sinks.iter().for_each(|sink| sink.committer.hand_over());
+        sealed
     }
 
     pub(super) fn commit(&mut self, checkpoint: CheckpointId) -> Result<(), Error> {
@@ -73,7 +93,14 @@ impl Sinks {
     }
 
     fn each(&self, mut call: impl FnMut(&Sink) -> Result) -> Result<(), Error> {
-        self.sinks.iter().try_for_each(|sink| sink.call(|| call(sink)))
+        self.sinks.iter().try_for_each(|sink| {
+            self.check_lease()?;
+            sink.call(|| call(sink))
+        })
+    }
+
+    fn check_lease(&self) -> Result<(), Error> {
+        self.lease.as_ref().map_or(Ok(()), Lease::check)
     }
 
     fn close(&mut self) {
@@ -100,6 +127,9 @@ impl Sink {
 
 impl Drop for Sinks {
     fn drop(&mut self) {
+        if self.check_lease().is_err() {
+            return;
+        }
         for sink in self.sinks.iter().filter(|_| !self.is_commit_due) {
             sink.try_to("aborting", || sink.committer.abort());
         }

@@ -2,20 +2,20 @@
 
 use std::{
     path::PathBuf,
-    sync::atomic::Ordering::SeqCst,
     time::{Duration, Instant},
 };
 
 use super::{
-    Attempt, Request, Running, Then, check_writable,
+    Attempt, Followers, Request, Running, Step, Then, check_writable,
     checkpoints::{Extras, Miss, NOT_READY},
-    control::{Answer, ended},
+    cluster::resumes,
+    control::{Answer, Stop, ended},
     restarts::RestartPolicy,
 };
 use crate::{
     api::console::ProgressDisplay,
     basics::error::{Error, ErrorKind},
-    checkpoint::Sharing,
+    checkpoint::{Lease, Sharing},
     runtime::Barriers,
 };
 
@@ -32,35 +32,75 @@ pub(super) struct Ending {
     pub(super) savepoint: Option<PathBuf>,
 }
 
+impl Ending {
+    /// A stop that leaves the state directory as good as it was.
+    const HARMLESS: Self = Self { is_finished: false, is_committed: true, savepoint: None };
+}
+
 impl Running {
     pub(super) fn supervise(&mut self) -> Result<Ending, Error> {
         let mut policy = RestartPolicy::new(&self.job.plan);
-        let mut outcome = self.run_attempt();
-        // A job that has never opened has a mistake in it, and should say so at once.
-        if !self.attempt.execution.steer(|barriers| barriers.has_all_opened()) {
-            return outcome;
-        }
-        while let Err(error) = outcome {
-            if self.has_stopped {
-                return Err(error);
+        let (mut outcome, mut has_opened) = (self.run_attempt(), false);
+        loop {
+            has_opened |= self.attempt.execution.steer(|barriers| barriers.has_all_opened());
+            match outcome {
+                Ok(ending) if self.is_pause(&ending) => {
+                    let result = self.result(&ending)?;
+                    self.roster.iter().for_each(|roster| roster.pause(&result));
+                }
+                Ok(ending) => return Ok(ending),
+                Err(error) if self.has_stopped => return Err(error),
+                // A job that has never opened has a mistake in it, and should say so at once.
+                Err(error) if !has_opened && error.kind() != ErrorKind::Disconnected => {
+                    return Err(error);
+                }
+                Err(error) => self.wait_to_restart(error, &mut policy)?,
             }
-            let (delay, error) = policy.after(error, self.checkpoints.completed())?;
+            self.control.forget_other_stop();
+            self.checkpoints.lease().map_or(Ok(()), Lease::check)?;
+            let gathered = self.roster.as_ref().map(|roster| roster.gather(&self.control));
+            let Some(followers) = gathered.transpose()?.unwrap_or(Some(Followers::default()))
+            else {
+                return Ok(Ending::HARMLESS);
+            };
+            let relaunched =
+                self.checkpoints.latest().and_then(|own| self.relaunch(own, followers));
+            outcome = relaunched.and_then(|()| self.run_attempt());
+        }
+    }
+
+    /// Whether the job has stopped only so that another process can leave.
+    fn is_pause(&self, ending: &Ending) -> bool {
+        let is_for_another =
+            self.control.stop() == Some(Stop::Leave) && self.control.own_stop().is_none();
+        is_for_another
+            && !ending.is_finished
+            && ending.savepoint.is_none()
+            && resumes(&self.job.plan)
+    }
+
+    fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {
+        let (delay, error) = policy.after(error, self.checkpoints.completed())?;
+        if error.kind() == ErrorKind::Disconnected {
+            tracing::warn!("{error}; the job goes on from its last checkpoint when all are back");
+        } else {
             tracing::warn!("{error}; restarting in {delay:.1?}");
             if !self.control.sleep(delay) {
                 let cancelled = Error::new(ErrorKind::Cancelled, "the job was cancelled");
                 return Err(if self.control.is_cancelled() { cancelled } else { error });
             }
-            let relaunched = self.checkpoints.latest().and_then(|manifest| self.relaunch(manifest));
-            outcome = relaunched.and_then(|()| self.run_attempt());
         }
-        outcome
+        self.roster.iter().for_each(|roster| roster.again(&error));
+        Ok(())
     }
 
     fn run_attempt(&mut self) -> Result<Ending, Error> {
-        let Attempt { execution, info } = self.attempt.clone();
+        let Attempt { execution, info, followers } = self.attempt.clone();
         let (control, config) = (self.control.clone(), &info.config);
         let interval = config.checkpoint_interval().unwrap_or(DEFAULT_INTERVAL);
-        let mut due = self.checkpoints.has_folder().then(|| Instant::now() + interval);
+        let is_periodic =
+            self.checkpoints.has_folder() || (info.placement.is_cluster() && !info.is_bounded);
+        let mut due = is_periodic.then(|| Instant::now() + interval);
         let mut display = ProgressDisplay::of(&self.job.plan, &info);
         let (mut was_ready, mut activity, mut ending) = (false, 0, None);
         while ending.is_none() {
@@ -73,7 +113,7 @@ impl Running {
                 (barriers.is_ready() && !was_ready)
                     || barriers.has_all_finished()
                     || control.has_request()
-                    || control.is_stopping()
+                    || control.stop().is_some()
             };
             if execution.ends_before(until, has_news) {
                 break;
@@ -84,7 +124,7 @@ impl Running {
                 info.forget_restored();
             }
             if let Some((request, reply)) = control.next_request() {
-                reply.send(self.serve(&request, config.checkpoint_timeout(), &mut ending)).ok();
+                reply(self.serve(&request, config.checkpoint_timeout(), &mut ending));
             } else if is_finished && self.checkpoints.has_folder() {
                 self.serve(
                     &Request { savepoint: None, then: Then::Finish },
@@ -95,21 +135,29 @@ impl Running {
             } else if is_finished {
                 self.end_without_checkpoint();
                 break;
-            } else if control.is_stopping() {
+            } else if control.stop().is_some() {
                 return self.stop_for_signal();
             } else if is_ready && due.is_some_and(|time| time <= Instant::now()) {
                 let (started, now_active) =
-                    (Instant::now(), execution.reads() + info.alarms.load(SeqCst));
+                    (Instant::now(), execution.reads() + info.alarms() + followers.activity());
                 // An idle job has nothing new to save.
-                if now_active != activity && self.take_checkpoint(Extras::default()).is_ok() {
+                if now_active != activity && self.take_periodic().is_ok() {
                     activity = now_active;
                 }
                 due =
                     Some((started + interval).max(Instant::now() + config.checkpoint_min_pause()));
             }
         }
-        execution.wait()?;
+        self.attempt.wait()?;
         Ok(ending.unwrap_or(Ending { is_finished: true, is_committed: false, savepoint: None }))
+    }
+
+    fn take_periodic(&mut self) -> Result<(), Miss> {
+        if self.checkpoints.has_folder() {
+            self.take_checkpoint(Extras::default()).map(drop)
+        } else {
+            self.commit_so_far()
+        }
     }
 
     /// Sets `ending` if the attempt is then over.
@@ -130,7 +178,7 @@ impl Running {
         if request.then == Then::Finish {
             // There is no way back from a drain, so a folder that will not do must show first.
             request.savepoint.as_deref().map_or(Ok(()), check_writable)?;
-            execution.drain();
+            self.attempt.take_step(Step::Drain);
             if execution.ends_before(None, Barriers::has_all_finished) {
                 return Err(ended());
             }
@@ -143,7 +191,8 @@ impl Running {
                 Miss::Failed(error) => error,
             })?;
         let is_finished = execution.steer(|barriers| barriers.had_all_finished());
-        self.has_stopped = request.then == Then::Stop;
+        self.has_stopped =
+            request.then == Then::Stop && !(self.roster.is_some() && savepoint.is_none());
         *ending = is_last.then(|| Ending {
             is_finished,
             is_committed: true,
@@ -153,7 +202,7 @@ impl Running {
     }
 
     fn stop_for_signal(&mut self) -> Result<Ending, Error> {
-        let Attempt { execution, info } = self.attempt.clone();
+        let Attempt { execution, info, .. } = self.attempt.clone();
         let request =
             Request { savepoint: info.config.savepoint_dir().map(Into::into), then: Then::Stop };
         let mut ending = None;
@@ -164,12 +213,12 @@ impl Running {
                 && self.job.plan.nodes.iter().all(|node| node.is_replayable())
                 && !execution.steer(|barriers| barriers.is_ready());
             execution.abort(if is_harmless { ended() } else { error });
-            return match execution.wait() {
+            return match self.attempt.wait() {
                 Err(error) if !is_harmless || error.kind() != ErrorKind::Cancelled => Err(error),
-                _ => Ok(Ending { is_finished: false, is_committed: true, savepoint: None }),
+                _ => Ok(Ending::HARMLESS),
             };
         }
-        execution.wait()?;
+        self.attempt.wait()?;
         Ok(ending.expect("a stop ends the attempt"))
     }
 }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::LazyLock};
 
 use self::Meaning::{Entry, Ignored, Misspelt, Only, Setting, Unsupported};
-use super::{CachedFileEntry, Config, MAX_PARALLELISM, state_keys, value::Value};
+use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, state_keys, value::Value};
 use crate::basics::{
     path::local_path,
     suggest::{closest, unknown_name},
@@ -92,7 +92,7 @@ const KEYS: &[(&str, Meaning)] = &[
 ];
 
 fn rows() -> impl Iterator<Item = &'static (&'static str, Meaning)> {
-    state_keys::KEYS.iter().chain(KEYS)
+    state_keys::KEYS.iter().chain(cluster::KEYS).chain(KEYS)
 }
 
 fn patterns() -> impl Iterator<Item = (&'static str, &'static Meaning)> {

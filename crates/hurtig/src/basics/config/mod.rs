@@ -1,8 +1,9 @@
 //! A job's settings, under Flink's keys.
 //!
-//! A value is checked when it is set, so reading one cannot fail. The tables in `keys` and
-//! `state_keys` say what each key means.
+//! A value is checked when it is set, so reading one cannot fail. The tables in `keys`,
+//! `state_keys` and `cluster` say what each key means.
 
+mod cluster;
 mod keys;
 mod state;
 mod state_keys;
@@ -20,14 +21,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use self::cluster::Host;
 pub use self::state::StateBackend;
 use self::{
+    cluster::ClusterSettings,
     state::{RestartSettings, StateSettings},
     value::Value,
 };
 use super::{error::Error, path::local_path};
 
-/// The most workers that one process can run.
+/// The most workers that a job can have, in all its processes together.
 pub const MAX_PARALLELISM: usize = 256;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
@@ -49,6 +52,7 @@ pub struct Config {
     temp_dir: Option<PathBuf>,
     state: StateSettings,
     restart: RestartSettings,
+    cluster: ClusterSettings,
     ignored_keys: Vec<String>,
 }
 
@@ -131,7 +135,7 @@ impl Config {
         keys::apply(self, key.trim(), &Value::Text(value.to_owned())).map_err(Error::invalid)
     }
 
-    /// `parallelism.default`: the number of workers, from 1 to [`MAX_PARALLELISM`].
+    /// `parallelism.default`: the number of workers in each process, from 1 to [`MAX_PARALLELISM`].
     pub fn parallelism(&self) -> Option<usize> {
         self.parallelism
     }

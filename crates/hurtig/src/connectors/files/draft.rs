@@ -15,7 +15,7 @@ use std::{
     fs::{self, File},
     io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 pub(super) use layout::Layout;
@@ -34,10 +34,13 @@ use crate::{CheckpointId, Error, JobContext, connectors::lock};
 pub(super) struct Draft {
     path: PathBuf,
     staging: PathBuf,
-    lock: File,
+    /// Process 0 has it.
+    lock: Option<File>,
     overwriting: Overwriting,
     pub(super) timing: Timing,
-    pub(super) names: PartNames,
+    pub(super) names: Arc<PartNames>,
+    /// What output has that is not restored.
+    new_layout: Layout,
     /// With room for every piece that has been handed over.
     layout: Mutex<Layout>,
     /// Held through a commit, which must not keep the workers from `layout`.
@@ -87,19 +90,26 @@ impl Draft {
         if path.exists() && !path.is_file() && !path.is_dir() {
             return Err(refusal(&path, "it is neither a file nor a folder"));
         }
-        let staging = draft_folder(&path);
-        fs::create_dir_all(&staging).map_err(failed("create", &staging))?;
+        let (staging, is_first) = (draft_folder(&path), job.config().process_index() == 0);
+        if is_first {
+            fs::create_dir_all(&staging).map_err(failed("create", &staging))?;
+        }
+        job.require_shared_folder(&staging);
         let stage = if job.restored().is_some() { Stage::Restoring } else { Stage::Unpublished };
         let draft = Self {
-            lock: lock_folder(&staging, &path)?,
+            lock: is_first.then(|| lock_folder(&staging, &path)).transpose()?,
             path,
             staging,
             overwriting,
             timing: Timing::of(job),
             names: PartNames::new(job),
+            new_layout: layout.clone(),
             layout: Mutex::new(layout),
             stage: Mutex::new(stage),
         };
+        if !is_first {
+            return Ok(draft);
+        }
         let ready = draft.restore_old().and_then(|()| match stage {
             Stage::Restoring => check_unlocked(&draft.path, &draft.path),
             _ => draft.check_replaceable(),
@@ -131,7 +141,7 @@ impl Draft {
     }
 
     fn staged(&self, piece: &PartName) -> PathBuf {
-        self.staging.join(piece.to_string())
+        self.staging.join(piece.while_staged())
     }
 
     pub(super) fn stage(&self, piece: &PartName, written: u64, lines: &[u8]) -> Result<(), Error> {
@@ -162,8 +172,9 @@ impl Draft {
         let piece = Piece { name, file, offset: layout.lengths[file], bytes };
         layout.lengths[file] += bytes;
         let extent = Extent { path: self.path.clone().into(), layout: layout.clone() };
-        let is_staged = bytes > 0 && self.timing != Timing::AsWritten;
-        (extent.clone(), is_staged.then_some(Addition { extent, piece }))
+        // A process knows the lengths of its own files only, and the commit needs all.
+        let is_needed = (bytes > 0 && self.timing != Timing::AsWritten) || self.names.is_cluster();
+        (extent.clone(), is_needed.then_some(Addition { extent, piece }))
     }
 
     pub(super) fn sync(&self, additions: &[Addition]) -> Result<(), Error> {
@@ -196,7 +207,8 @@ impl Draft {
         let mut stage = lock(&self.stage);
         self.names.note_commit(checkpoint);
         let extents = additions.iter().map(|addition| addition.extent.clone());
-        let Some(extent) = extents.reduce(Extent::longest) else { return Ok(()) };
+        let extent = extents.reduce(Extent::longest).filter(|own| !own.layout.is_empty());
+        let Some(extent) = extent else { return Ok(()) };
         let pieces = pieces(additions);
         if *stage == Stage::Restoring && !self.restore(&extent, &pieces, &mut stage)? {
             return Ok(());
@@ -257,12 +269,14 @@ impl Draft {
     pub(super) fn abort(&self) -> Result<(), Error> {
         let stage = lock(&self.stage);
         // A job that may yet be refused must not remove what another needs.
-        if *stage == Stage::Restoring { Ok(()) } else { self.discard(*stage) }
+        if *stage == Stage::Restoring { Ok(()) } else { self.discard(*stage, |_| false) }
     }
 
-    fn discard(&self, stage: Stage) -> Result<(), Error> {
+    fn discard(&self, stage: Stage, is_kept: impl Fn(&str) -> bool) -> Result<(), Error> {
         self.restore_old()?;
-        disk::entries(&self.staging)?.iter().try_for_each(|staged| disk::remove(staged))?;
+        let mut staged = disk::entries(&self.staging)?;
+        staged.retain(|file| !is_kept(&disk::file_name(file)));
+        staged.iter().try_for_each(|file| disk::remove(file))?;
         let mut layout = lock(&self.layout);
         layout.lengths = match stage {
             Stage::Published => layout.lengths_at(&self.path)?.ok_or_else(|| self.lost())?,
@@ -293,12 +307,13 @@ impl Draft {
     }
 
     pub(super) fn release(&self) {
+        let Some(lock) = &self.lock else { return };
         if let Err(error) = self.restore_old() {
             tracing::warn!("{error}");
         }
         // This fails, as it should, if anything is staged.
         fs::remove_dir(&self.staging).ok();
-        self.lock.unlock().ok();
+        lock.unlock().ok();
     }
 }
 
@@ -311,6 +326,7 @@ impl Extent {
 /// In the order in which they are written.
 fn pieces(additions: &[Addition]) -> Vec<&Piece> {
     let mut pieces: Vec<_> = additions.iter().map(|addition| &addition.piece).collect();
+    pieces.retain(|piece| piece.bytes > 0);
     pieces.sort_by_key(|piece| (piece.name.checkpoint, piece.offset));
     pieces
 }

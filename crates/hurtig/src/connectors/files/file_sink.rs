@@ -137,8 +137,8 @@ impl<T: Display + 'static> Sink<T> for FileSink<T> {
         Ok(())
     }
 
-    fn open(&self, _: &mut RuntimeContext) -> Result<PartWriter<T>> {
-        Ok(PartWriter::new(self.folder(), self.rolling, &self.buckets))
+    fn open(&self, rt: &mut RuntimeContext) -> Result<PartWriter<T>> {
+        Ok(PartWriter::new(self.folder(), self.rolling, &self.buckets, rt))
     }
 
     fn pre_commit(

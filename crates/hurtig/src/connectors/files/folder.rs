@@ -6,7 +6,7 @@ mod receipt;
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, OnceLock},
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
 };
 
 pub(super) use commit::{Part, Parts};
@@ -26,11 +26,12 @@ use crate::{CheckpointId, Error, JobContext, connectors::lock};
 pub(super) struct Folder {
     path: PathBuf,
     staging: PathBuf,
-    lock: File,
+    /// Process 0 has it.
+    lock: Option<File>,
     is_new: bool,
     has_buckets: bool,
     pub(super) timing: Timing,
-    pub(super) names: PartNames,
+    pub(super) names: Arc<PartNames>,
     /// Set once the way to staging has been synced.
     is_anchored: OnceLock<()>,
     has_finished: OnceLock<()>,
@@ -45,16 +46,18 @@ impl Folder {
         has_buckets: bool,
         job: &JobContext<'_>,
     ) -> Result<Self, Error> {
-        let is_new = !path.exists();
-        if !is_new && !path.is_dir() {
-            return Err(refusal(&path, "it exists, and is not a folder"));
+        let (is_new, is_first) = (!path.exists(), job.config().process_index() == 0);
+        if is_first {
+            if !is_new && !path.is_dir() {
+                return Err(refusal(&path, "it exists, and is not a folder"));
+            }
+            check_unlocked(&draft_folder(&disk::resolve(&path)?), &path)?;
+            fs::create_dir_all(&path).map_err(failed("create", &path))?;
         }
-        check_unlocked(&draft_folder(&disk::resolve(&path)?), &path)?;
-        fs::create_dir_all(&path).map_err(failed("create", &path))?;
         let path = disk::resolve(&path)?;
         let folder = Self {
             staging: path.join(STAGING),
-            lock: lock_folder(&path, &path)?,
+            lock: is_first.then(|| lock_folder(&path, &path)).transpose()?,
             path,
             is_new,
             has_buckets,
@@ -64,6 +67,10 @@ impl Folder {
             has_finished: OnceLock::new(),
             old: Mutex::default(),
         };
+        job.require_shared_folder(&folder.staging);
+        if !is_first {
+            return Ok(folder);
+        }
         folder.take_over(overwriting, job.restored()).inspect_err(|_| {
             // This fails, as it should, if anything is staged.
             fs::remove_dir(&folder.staging).ok();
@@ -173,6 +180,9 @@ impl Folder {
     }
 
     pub(super) fn release(&self) {
+        if self.lock.is_none() {
+            return;
+        }
         if let Err(error) = self.remove_empty_staging() {
             tracing::warn!("{error}");
         }
@@ -195,7 +205,7 @@ impl Folder {
 
     fn unlock(&self) {
         // A thread that was left behind may keep the handle open.
-        self.lock.unlock().ok();
+        self.lock.as_ref().map(File::unlock);
     }
 }
 

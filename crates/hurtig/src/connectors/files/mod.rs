@@ -3,6 +3,8 @@
 //! Both stage their output in a hidden folder and publish it when it is committed, so a failed job
 //! leaves the old output as it was. Both hold a lock, so that two jobs cannot mix their output, and
 //! so that a hidden folder without a lock is known to be a dead job's.
+//!
+//! In a cluster that is process 0's part. The others only stage files, under names of their own.
 
 mod buckets;
 mod disk;
@@ -51,6 +53,7 @@ impl Timing {
         match (job.is_checkpointed(), job.is_bounded()) {
             (true, _) => Self::AtCheckpoints,
             (false, true) => Self::AtEnd,
+            (false, false) if job.config().processes() > 1 => Self::AtCheckpoints,
             (false, false) => Self::AsWritten,
         }
     }

@@ -2,12 +2,15 @@
 
 use std::{
     fmt,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, JobContext};
+use crate::{CheckpointId, JobContext, RuntimeContext};
 
 /// `part-<checkpoint>-<number>-<job>`. The numbers are padded, so names sort in the order of commits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,13 +19,20 @@ pub(crate) struct PartName {
     pub(super) checkpoint: u64,
     number: u64,
     pub(super) job: String,
+    /// In a cluster, where a process from an earlier attempt may still be writing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attempt: Option<u64>,
 }
 
 impl PartName {
+    pub(super) fn while_staged(&self) -> String {
+        format!("{self}{}", self.attempt.map(suffix).unwrap_or_default())
+    }
+
     pub(super) fn parse(name: &str) -> Option<Self> {
         let mut fields = name.strip_prefix("part-")?.splitn(3, '-');
         let (checkpoint, number) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Self { checkpoint, number, job: fields.next()?.to_owned() })
+        Some(Self { checkpoint, number, job: fields.next()?.to_owned(), attempt: None })
     }
 }
 
@@ -40,27 +50,66 @@ impl fmt::Display for PartName {
 pub(super) struct PartNames {
     pub(super) job: String,
     committed: AtomicU64,
+    /// The processes take turns at the numbers.
     count: AtomicU64,
+    processes: u64,
+}
+
+/// One writer's source of names. It takes what may change between attempts from its own.
+#[derive(Debug)]
+pub(super) struct Namer {
+    names: Arc<PartNames>,
+    job: String,
+    attempt: Option<u64>,
+    /// The checkpoint that the writer's records follow, or number 0.
+    pub(super) last_checkpoint: CheckpointId,
 }
 
 impl PartNames {
-    pub(super) fn new(job: &JobContext<'_>) -> Self {
-        let committed = job.restored().map_or(0, |checkpoint| checkpoint.0).into();
-        Self { job: job.job_id().to_string(), committed, count: AtomicU64::new(0) }
+    pub(super) fn new(job: &JobContext<'_>) -> Arc<Self> {
+        Arc::new(Self {
+            job: job.job_id().to_string(),
+            committed: job.restored().map_or(0, |checkpoint| checkpoint.0).into(),
+            count: AtomicU64::new(job.config().process_index() as u64),
+            processes: job.config().processes() as u64,
+        })
+    }
+
+    pub(super) fn is_cluster(&self) -> bool {
+        self.processes > 1
     }
 
     pub(super) fn note_commit(&self, checkpoint: CheckpointId) {
         self.committed.fetch_max(checkpoint.0, SeqCst);
     }
 
-    /// The checkpoint that a writer which opens now follows, or number 0.
     pub(super) fn last_commit(&self) -> CheckpointId {
         CheckpointId(self.committed.load(SeqCst))
     }
 
-    /// A new name for records that follow this checkpoint.
-    pub(super) fn after(&self, checkpoint: CheckpointId) -> PartName {
-        let number = self.count.fetch_add(1, SeqCst);
-        PartName { checkpoint: checkpoint.0 + 1, number, job: self.job.clone() }
+    pub(super) fn namer(self: &Arc<Self>, rt: &RuntimeContext) -> Namer {
+        Namer {
+            names: Arc::clone(self),
+            job: rt.job_id().to_string(),
+            attempt: self.is_cluster().then(|| rt.attempt_id()),
+            last_checkpoint: rt.restored_checkpoint().unwrap_or(self.last_commit()),
+        }
     }
+}
+
+impl Namer {
+    pub(super) fn next(&self) -> PartName {
+        let number = self.names.count.fetch_add(self.names.processes, SeqCst);
+        let (job, attempt) = (self.job.clone(), self.attempt);
+        PartName { checkpoint: self.last_checkpoint.0 + 1, number, job, attempt }
+    }
+
+    /// Whether a writer of this attempt has staged a file of this name, in any process of a cluster.
+    pub(super) fn has_staged(&self, name: &str) -> bool {
+        self.attempt.is_some_and(|attempt| name.ends_with(&suffix(attempt)))
+    }
+}
+
+fn suffix(attempt: u64) -> String {
+    format!(".{attempt:016x}")
 }

@@ -12,9 +12,10 @@ use super::{
     Timing,
     buckets::Buckets,
     folder::{Folder, Part, Parts},
+    part_name::Namer,
 };
 use crate::{
-    CheckpointId, Context, Error, Result, SinkFunction,
+    CheckpointId, Context, Error, Result, RuntimeContext, SinkFunction,
     connectors::line_writer::{BUFFER_BYTES, push_line},
 };
 
@@ -33,7 +34,7 @@ pub struct PartWriter<T> {
     bucket: String,
     growing: BTreeMap<String, Growing>,
     rolled: Vec<Part>,
-    last_checkpoint: CheckpointId,
+    namer: Namer,
     has_finished: bool,
 }
 
@@ -54,7 +55,12 @@ impl Growing {
 }
 
 impl<T> PartWriter<T> {
-    pub(super) fn new(folder: &Arc<Folder>, rolling: Rolling, buckets: &Arc<Buckets<T>>) -> Self {
+    pub(super) fn new(
+        folder: &Arc<Folder>,
+        rolling: Rolling,
+        buckets: &Arc<Buckets<T>>,
+        rt: &RuntimeContext,
+    ) -> Self {
         Self {
             folder: Arc::clone(folder),
             rolling,
@@ -62,7 +68,7 @@ impl<T> PartWriter<T> {
             bucket: String::new(),
             growing: BTreeMap::new(),
             rolled: Vec::new(),
-            last_checkpoint: folder.names.last_commit(),
+            namer: folder.names.namer(rt),
             has_finished: false,
         }
     }
@@ -71,13 +77,13 @@ impl<T> PartWriter<T> {
     pub(super) fn hand_over(&mut self, checkpoint: CheckpointId) -> Result<Option<Parts>, Error> {
         let all = mem::take(&mut self.growing);
         self.roll(all.into_values())?;
-        self.last_checkpoint = checkpoint;
+        self.namer.last_checkpoint = checkpoint;
         Ok(self.folder.transaction(mem::take(&mut self.rolled), self.has_finished))
     }
 
     #[cold]
     fn start(&mut self) -> &mut Growing {
-        let name = self.folder.names.after(self.last_checkpoint);
+        let name = self.namer.next();
         let part = Part { bucket: self.bucket.clone(), name, bytes: 0 };
         let roll_at = Instant::now().checked_add(self.rolling.interval);
         let roll_at = roll_at.filter(|_| self.folder.timing != Timing::AtEnd);
@@ -91,7 +97,7 @@ impl<T> PartWriter<T> {
             self.rolled.push(file.part);
         }
         if self.folder.timing == Timing::AsWritten && !self.rolled.is_empty() {
-            self.folder.publish_now(mem::take(&mut self.rolled), self.last_checkpoint)?;
+            self.folder.publish_now(mem::take(&mut self.rolled), &self.namer)?;
         }
         Ok(())
     }

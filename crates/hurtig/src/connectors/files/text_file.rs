@@ -10,7 +10,7 @@ use std::{
 use super::{
     Overwriting, Timing,
     draft::{Addition, Draft, Extent, Layout},
-    part_name::PartName,
+    part_name::{Namer, PartName},
 };
 use crate::{
     CheckpointId, JobContext, OperatorState, OperatorStates, Result, RuntimeContext, Sink, Stream,
@@ -81,9 +81,17 @@ impl<T: Display> Sink<T> for TextFileSink {
     fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
         let draft = Arc::clone(self.draft());
         let extent = rt.operator_union_state("extent")?;
-        draft.resume(mem::take(rt.operator_state.get(extent)))?;
-        let (instance, name) = (rt.instance_index(), draft.names.after(draft.names.last_commit()));
-        let lines = OwnLines { draft, instance, name, bytes: 0, extent, addition: None };
+        let (instance, namer) = (rt.instance_index(), draft.names.namer(rt));
+        draft.resume(mem::take(rt.operator_state.get(extent)), &namer, rt.parallelism())?;
+        let lines = OwnLines {
+            draft,
+            instance,
+            name: namer.next(),
+            namer,
+            bytes: 0,
+            extent,
+            addition: None,
+        };
         Ok(LineWriter::new(String::new(), lines))
     }
 
@@ -123,6 +131,7 @@ impl<T: Display> Sink<T> for TextFileSink {
 pub struct OwnLines {
     draft: Arc<Draft>,
     instance: usize,
+    namer: Namer,
     name: PartName,
     bytes: u64,
     /// In every checkpoint, so that a restored job knows its output even if nothing was added.
@@ -133,7 +142,8 @@ pub struct OwnLines {
 
 impl OwnLines {
     fn make_room(&mut self, checkpoint: CheckpointId) -> (Extent, Option<Addition>) {
-        let name = mem::replace(&mut self.name, self.draft.names.after(checkpoint));
+        self.namer.last_checkpoint = checkpoint;
+        let name = mem::replace(&mut self.name, self.namer.next());
         self.draft.make_room(self.instance, name, mem::take(&mut self.bytes))
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct TextFile {
 pub(super) struct Chunk {
     /// How many lines come before these.
     pub(super) skipped: u64,
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     ends: Vec<usize>,
 }

@@ -44,7 +44,8 @@ impl RangeReader {
         max_line_bytes: usize,
     ) -> io::Result<(Origin, &[u8])> {
         let Self { open, buffer } = self;
-        let (_, handle) = match open.take().filter(|(own, _)| own.origin == file.origin) {
+        // A block from another process has a copy of the origin, which would count lines anew.
+        let (first, handle) = match open.take().filter(|(own, _)| own.origin == file.origin) {
             Some(same) => open.insert(same),
             None => open.insert((Arc::clone(file), File::open(file.origin.path())?)),
         };
@@ -80,6 +81,6 @@ impl RangeReader {
             filled = whole.min(filled + (filled - own));
             fill(buffer, searched..filled)?;
         };
-        Ok((file.origin.from_offset(base + start as u64), &buffer[start..end]))
+        Ok((first.origin.from_offset(base + start as u64), &buffer[start..end]))
     }
 }

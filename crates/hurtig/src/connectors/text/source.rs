@@ -231,6 +231,11 @@ impl Source for Blocks {
                 tracing::warn!("{name} cannot be replayed, so a crash may lose some of its lines");
             }
         }
+        for input in &inputs {
+            if let Content::File(path) = &input.content {
+                job.require_shared_file(path);
+            }
+        }
         self.inputs = inputs.into();
         Ok(())
     }

@@ -81,6 +81,8 @@ pub struct Accumulators(Registry<Box<dyn AnyAccumulator>>);
 
 opaque_debug!(Accumulators);
 
+pub(crate) type SavedAccumulators = BTreeMap<String, ByteBuf>;
+
 const FOREIGN: &str = "an accumulator of another job was used";
 
 impl Accumulators {
@@ -152,12 +154,12 @@ impl Accumulators {
         self.0.names()
     }
 
-    pub(crate) fn save(&self) -> Result<BTreeMap<String, ByteBuf>, Error> {
+    pub(crate) fn save(&self) -> Result<SavedAccumulators, Error> {
         self.0.iter().map(|(_, name, own)| Ok((name.to_owned(), own.encode()?.into()))).collect()
     }
 
     /// A copy in which those that were `saved` have that value.
-    pub(crate) fn restore(&self, saved: &BTreeMap<String, ByteBuf>) -> Result<Self, Error> {
+    pub(crate) fn restore(&self, saved: &SavedAccumulators) -> Result<Self, Error> {
         let mut restored = self.copy();
         for (name, own) in self.names().zip(restored.0.values_mut()) {
             saved.get(name).map_or(Ok(()), |bytes| own.decode(bytes)).map_err(|cause| {

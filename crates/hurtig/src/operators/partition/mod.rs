@@ -53,6 +53,16 @@ impl Partitioning {
         })
     }
 
+    /// Like a broadcast, for records that are only known to be [`Data`](crate::Data).
+    pub(crate) fn replicate() -> Self {
+        Self::whole_batches("BROADCAST", |channel, batches| {
+            for batch in batches {
+                channel.receivers().skip(1).for_each(|to| channel.send_copy(to, &*batch));
+                channel.send(0, batch);
+            }
+        })
+    }
+
     pub(crate) fn rebalance<T: Send + 'static>() -> Self {
         Self::scatter("REBALANCE", |mut next| {
             move |batch: &mut Batch<T>, receivers, routes: &mut Vec<u16>| {

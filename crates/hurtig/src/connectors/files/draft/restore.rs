@@ -6,21 +6,36 @@ use super::{Draft, Extent, Layout, Piece, Stage};
 use crate::{
     Error,
     connectors::{
-        files::{disk, draft_folder, has_later_output, refusal, warn_of_missing},
+        files::{disk, draft_folder, has_later_output, part_name::Namer, refusal, warn_of_missing},
         lock,
     },
 };
 
 impl Draft {
-    /// Goes on from the writers' state, if the restored checkpoint had nothing to commit.
-    pub(crate) fn resume(&self, extents: Vec<Extent>) -> Result<(), Error> {
+    /// Goes on from the writers' state, unless a commit has restored the output already.
+    pub(crate) fn resume(
+        &self,
+        extents: Vec<Extent>,
+        namer: &Namer,
+        instances: usize,
+    ) -> Result<(), Error> {
         let mut stage = lock(&self.stage);
-        if *stage == Stage::Restoring {
-            let fresh =
-                || Extent { path: self.path.clone().into(), layout: lock(&self.layout).clone() };
-            let extent = extents.into_iter().reduce(Extent::longest).unwrap_or_else(fresh);
+        let fresh = || Extent { path: self.path.clone().into(), layout: self.new_layout.clone() };
+        let extent = extents.into_iter().reduce(Extent::longest).unwrap_or_else(fresh);
+        if self.lock.is_none() {
+            let is_own = self.is_own(extent.path.as_ref(), &extent.layout, &[])?;
+            *lock(&self.layout) = if is_own { extent.layout } else { fresh().layout };
+        } else if *stage == Stage::Restoring {
             self.restore(&extent, &[], &mut stage)?;
-            self.discard(*stage)?;
+            self.discard(*stage, |name| namer.has_staged(name))?;
+        }
+        let files = lock(&self.layout).lengths.len();
+        if self.names.is_cluster() && instances > files {
+            let problem = format!(
+                "processes cannot share the {files} files that it has; give the sink a parallelism \
+                 of {files}, or choose another path"
+            );
+            return Err(refusal(&self.path, &problem));
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ use crate::{
     connectors::files::{
         STAGING, Timing,
         disk::{self, failed},
-        part_name::PartName,
+        part_name::{Namer, PartName},
         refusal, warn_of_missing,
     },
 };
@@ -47,7 +47,7 @@ pub(crate) struct Part {
 
 impl Part {
     fn staged(&self, folder: &Path) -> PathBuf {
-        folder.join(STAGING).join(self.name.to_string())
+        folder.join(STAGING).join(self.name.while_staged())
     }
 
     fn published(&self, folder: &Path) -> PathBuf {
@@ -174,16 +174,12 @@ impl Folder {
 
     /// Publishes files for a job that does not commit. They are named again, in the order in which
     /// they appear.
-    pub(crate) fn publish_now(
-        &self,
-        mut parts: Vec<Part>,
-        after: CheckpointId,
-    ) -> Result<(), Error> {
+    pub(crate) fn publish_now(&self, mut parts: Vec<Part>, namer: &Namer) -> Result<(), Error> {
         self.sync_files(&parts)?;
         let mut old = self.old();
         for part in &mut parts {
             let staged = part.staged(&self.path);
-            part.name = self.names.after(after);
+            part.name = namer.next();
             fs::rename(&staged, part.staged(&self.path)).map_err(failed("publish", &staged))?;
         }
         self.publish(&parts)?;

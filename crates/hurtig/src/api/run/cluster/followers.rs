@@ -1,0 +1,179 @@
+//! The followers in one attempt, for process 0 to give orders to. A single process has none.
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use serde::de::DeserializeOwned;
+
+use super::{
+    messages::{Briefing, Order, Step},
+    peer::Peer,
+    shared::{Doubts, Probe},
+};
+use crate::{
+    api::run::{Control, Prepared, Start, sinks::Transactions},
+    basics::{
+        error::{Error, ErrorKind},
+        lock::lock,
+    },
+    checkpoint::{Draft, Folder, Lease, Manifest},
+    flow::{Barrier, Task},
+    functions::{Cache, JobInfo},
+    network::Endpoint,
+    runtime::{Execution, Failure, Peers, Round},
+    store::{Layer, SegmentInfo},
+};
+
+#[derive(Default)]
+pub(in crate::api::run) struct Followers {
+    endpoint: Option<Arc<Endpoint>>,
+    peers: Vec<Arc<Peer>>,
+    /// Whether they have been told to start their workers.
+    have_started: AtomicBool,
+    /// Held from an order to its replies.
+    asking: Mutex<()>,
+}
+
+impl Followers {
+    pub(super) fn new(endpoint: &Arc<Endpoint>, peers: Vec<Arc<Peer>>) -> Self {
+        Self { endpoint: Some(Arc::clone(endpoint)), peers, ..Self::default() }
+    }
+
+    /// Briefs them, and connects all processes to each other.
+    pub(in crate::api::run) fn start(
+        &self,
+        (job, info): (&Prepared, &JobInfo),
+        start: &Start,
+        lease: Option<&Lease>,
+        control: &Control,
+    ) -> Result<Option<Peers>, Error> {
+        let Some(endpoint) = self.endpoint.clone() else { return Ok(None) };
+        let JobInfo { id, attempt, attempt_id, .. } = *info;
+        endpoint.expect(attempt_id);
+        self.send_cache(&job.cache)?;
+        let (probe, markers) = Probe::of(&lock(&job.shared), lease, attempt_id)?;
+        let manifest =
+            start.checkpoint.as_ref().map(|own| (own.path.clone().into(), own.manifest.nonce));
+        let order =
+            Order::Start(Briefing { job: id, attempt, attempt_id, manifest, probe: probe.clone() });
+        let doubts = self.ask::<Doubts>(&order)?;
+        drop(markers);
+        probe.settle(self.peers.iter().map(|peer| peer.process).zip(doubts))?;
+
+        let ports = [endpoint.port()].into_iter().chain(self.peers.iter().map(|peer| peer.port));
+        let ports: Vec<_> = ports.collect();
+        self.have_started.store(true, SeqCst);
+        self.tell(&Order::Connect(ports.clone()));
+        let is_abandoned =
+            || control.is_cancelled() || self.peers.iter().any(|own| own.has_trouble());
+        let mesh = endpoint.mesh(attempt_id, &ports, is_abandoned)?;
+        Ok(Some(Peers { endpoint, mesh }))
+    }
+
+    fn send_cache(&self, cache: &Cache) -> Result<(), Error> {
+        if cache.is_empty() {
+            return Ok(());
+        }
+        let wishes = self.ask::<bool>(&Order::OfferCache(cache.id))?;
+        let wanting =
+            self.peers.iter().zip(wishes).filter_map(|(peer, wants)| wants.then_some(peer));
+        let wanting: Vec<_> = wanting.collect();
+        if wanting.is_empty() {
+            return Ok(());
+        }
+        cache.send(|piece| {
+            let order = Order::Cache(piece);
+            wanting.iter().for_each(|peer| peer.connection.send(&order));
+        })
+    }
+
+    /// From now on, what they report reaches the execution.
+    pub(in crate::api::run) fn attach(&self, execution: &Arc<Execution>) {
+        self.peers.iter().for_each(|peer| peer.attach(execution));
+    }
+
+    pub(in crate::api::run) fn take_step(&self, step: Step, execution: &Execution) {
+        self.tell(&Order::Step(step));
+        step.take(execution);
+    }
+
+    pub(in crate::api::run) fn announce(&self, round: Round, barrier: Barrier, holds: bool) {
+        self.tell(&Order::Barrier { round, barrier, holds });
+    }
+
+    /// Files the snapshots that they have handed over, and returns their sinks' transactions.
+    pub(in crate::api::run) fn take_handovers(
+        &self,
+        info: &JobInfo,
+    ) -> Result<Transactions, Error> {
+        let mut transactions = Vec::new();
+        for handover in self.peers.iter().filter_map(|peer| peer.take_handover()) {
+            Task::contain(|| Ok(info.import_snapshots(handover.snapshots)?))?;
+            transactions.extend(handover.transactions);
+        }
+        Ok(transactions)
+    }
+
+    /// Has every process write its share of a checkpoint.
+    pub(in crate::api::run) fn draft(
+        &self,
+        folder: &Folder,
+        content: (&mut Manifest, &[Layer]),
+    ) -> Result<Draft, Error> {
+        let (_asking, destination) = (lock(&self.asking), folder.destination()?);
+        self.tell(&Order::Place(destination.clone()));
+        folder.draft(content, destination, || Ok(self.replies::<Vec<SegmentInfo>>()?.concat()))
+    }
+
+    pub(in crate::api::run) fn activity(&self) -> u64 {
+        self.ask::<u64>(&Order::CountActivity).into_iter().flatten().sum()
+    }
+
+    /// Has their accumulators handed in at the end of a round. Returns false if one cannot.
+    pub(in crate::api::run) fn refresh_figures(&self) -> bool {
+        self.ask::<()>(&Order::RefreshFigures).is_ok()
+    }
+
+    pub(in crate::api::run) fn import_figures(&self, info: &JobInfo) -> Result<(), Error> {
+        let mut all = self.ask(&Order::SendFigures)?.into_iter();
+        all.try_for_each(|figures| Task::contain(|| Ok(info.import_figures(figures)?)))
+    }
+
+    /// Waits for them to end as process 0 has. Of all errors, the result is the first in the input,
+    /// and a lost connection only if nothing else explains it.
+    pub(in crate::api::run) fn wait(
+        &self,
+        own: Result<(), Failure>,
+        info: &JobInfo,
+    ) -> Result<(), Error> {
+        let mut failures = Vec::from_iter(own.err());
+        if !failures.is_empty() {
+            self.tell(&Order::Abort);
+        }
+        for peer in self.peers.iter().filter(|_| self.have_started.load(SeqCst)) {
+            match peer.ending() {
+                Ok(figures) => Task::contain(|| Ok(info.import_figures(figures)?))?,
+                Err(failure) => failures.push(failure),
+            }
+        }
+        let rank = |(at, error): &Failure| (error.kind() == ErrorKind::Disconnected, at.clone());
+        failures.into_iter().min_by_key(rank).map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn tell(&self, order: &Order) {
+        self.peers.iter().for_each(|peer| peer.connection.send(order));
+    }
+
+    fn ask<T: DeserializeOwned>(&self, order: &Order) -> Result<Vec<T>, Error> {
+        let _asking = lock(&self.asking);
+        self.tell(order);
+        self.replies()
+    }
+
+    /// It takes all even after an error, or one would pass for the reply to the next order.
+    fn replies<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
+        self.peers.iter().map(|peer| peer.reply()).collect::<Vec<_>>().into_iter().collect()
+    }
+}

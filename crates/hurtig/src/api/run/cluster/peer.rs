@@ -1,0 +1,175 @@
+//! One follower, as process 0 knows it. A thread takes in what it reports.
+
+use std::{
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
+
+use super::messages::{Handover, Order, Report};
+use crate::{
+    api::run::{Control, Request, control::Answer},
+    basics::{
+        codec,
+        error::{Error, ErrorKind, SentError},
+        lock::lock,
+    },
+    functions::Figures,
+    network::{Connection, Endpoint, Visitor},
+    runtime::{Execution, Failure, Phase, Stamp},
+};
+
+pub(super) struct Peer {
+    pub(super) process: usize,
+    pub(super) port: u16,
+    pub(super) connection: Arc<Connection>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The follower's may start a little earlier than this one.
+    execution: Option<Arc<Execution>>,
+    phase: Phase,
+    reply: Option<Result<ByteBuf, SentError>>,
+    handover: Option<Handover>,
+    ending: Option<Result<Figures, (Stamp, SentError)>>,
+    loss: Option<SentError>,
+}
+
+impl Peer {
+    pub(super) fn welcome(visitor: Visitor) -> Arc<Self> {
+        let (process, port, (state, changed)) = (visitor.process, visitor.port, Default::default());
+        Arc::new(Self { process, port, connection: visitor.welcome(), state, changed })
+    }
+
+    pub(super) fn listen(self: &Arc<Self>, endpoint: &Arc<Endpoint>, control: &Arc<Control>) {
+        let (peer, own, control) = (Arc::clone(self), Arc::clone(endpoint), Arc::clone(control));
+        let listen = move || loop {
+            match peer.connection.receive() {
+                Ok(report) => report.into_iter().for_each(|report| peer.take(report, &control)),
+                Err(cause) => return peer.lose(&own.lost(peer.process, cause)),
+            }
+        };
+        if let Err(cause) = thread::Builder::new().name("hurtig-control".into()).spawn(listen) {
+            self.lose(&endpoint.lost(self.process, cause));
+        }
+    }
+
+    fn take(&self, report: Report, control: &Control) {
+        match report {
+            Report::Reply(reply) => self.update(|state| state.reply = Some(reply)),
+            Report::Reached(phase) => self.update(|state| state.phase = phase),
+            Report::Ended(ending) => self.update(|state| state.ending = Some(ending)),
+            Report::Confirmed => self.update(|state| {
+                state
+                    .execution
+                    .iter()
+                    .for_each(|own| own.steer(|own| own.follower_has_confirmed()));
+            }),
+            Report::Passed(handover) => self.update(|state| {
+                let had_finished = state.handover.insert(handover).had_finished;
+                let count =
+                    |own: &Arc<Execution>| own.steer(|own| own.count_snapshot(had_finished));
+                state.execution.iter().for_each(count);
+            }),
+            Report::Signalled(stop) => control.stop_for_another(stop),
+            Report::Request { savepoint, then } => {
+                let connection = Arc::clone(&self.connection);
+                let reply = move |answer: Answer| {
+                    let answer = answer.map(|(number, path)| (number, path.map(Into::into)));
+                    connection.send(&Order::Answer(answer.map_err(|error| (&error).into())));
+                };
+                control.submit(
+                    Request { savepoint: savepoint.map(Into::into), then },
+                    Box::new(reply),
+                );
+            }
+        }
+    }
+
+    fn lose(&self, error: &Error) {
+        self.connection.close();
+        self.update(|state| state.loss = Some(error.into()));
+    }
+
+    pub(super) fn attach(&self, execution: &Arc<Execution>) {
+        self.update(|state| state.execution = Some(Arc::clone(execution)));
+    }
+
+    /// Changes the state, and lets the execution know what follows from it.
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        if let Some(execution) = &state.execution {
+            execution.steer(|barriers| barriers.follower_has_reached(self.process, state.phase));
+            self.trouble(&state).into_iter().for_each(|error| execution.abort(error));
+        }
+        self.changed.notify_all();
+    }
+
+    /// Why the attempt cannot go on. If the follower has an error of its own, that takes its place
+    /// in the end.
+    fn trouble(&self, state: &State) -> Option<Error> {
+        match &state.ending {
+            Some(Ok(_)) => None,
+            Some(Err((_, error))) if error.kind() == ErrorKind::Disconnected => {
+                Some(error.clone().into())
+            }
+            Some(Err(_)) => Some(Error::new(ErrorKind::Disconnected, "another process has failed")),
+            None => state.loss.clone().map(Into::into),
+        }
+    }
+
+    pub(super) fn has_trouble(&self) -> bool {
+        self.trouble(&lock(&self.state)).is_some()
+    }
+
+    pub(super) fn is_lost(&self) -> bool {
+        lock(&self.state).loss.is_some()
+    }
+
+    pub(super) fn take_handover(&self) -> Option<Handover> {
+        lock(&self.state).handover.take()
+    }
+
+    pub(super) fn reply<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let reply = self.wait_for(|state| state.reply.take())?;
+        codec::decode(&reply.map_err(|error| self.blame(error))?)
+    }
+
+    /// Waits until its workers have ended.
+    pub(super) fn ending(&self) -> Result<Figures, Failure> {
+        let ending = self.wait_for(|state| {
+            let ending = state.ending.as_mut()?;
+            Some(ending.as_mut().map(std::mem::take).map_err(|failure| failure.clone()))
+        });
+        let ending = ending.map_err(|loss| (Stamp::default(), loss))?;
+        ending.map_err(|(position, error)| (position, self.blame(error)))
+    }
+
+    pub(super) fn wait_for_hang_up(&self) {
+        self.wait_for(|_| None::<()>).ok();
+    }
+
+    fn blame(&self, error: SentError) -> Error {
+        match error.kind() {
+            ErrorKind::Disconnected => error.into(),
+            _ => Error::from(error).with_note(format!("that was in process {}", self.process)),
+        }
+    }
+
+    fn wait_for<T>(&self, mut find: impl FnMut(&mut State) -> Option<T>) -> Result<T, Error> {
+        let mut state: MutexGuard<'_, State> = lock(&self.state);
+        loop {
+            match (find(&mut state), &state.loss) {
+                (Some(found), _) => return Ok(found),
+                (None, Some(loss)) => return Err(loss.clone().into()),
+                _ => state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+            }
+        }
+    }
+}
