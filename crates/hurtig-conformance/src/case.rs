@@ -61,6 +61,7 @@ impl Case {
             .into_iter()
             .cycle();
         let mut config = Config::new();
+        config.set("cluster.serialize-shuffles", &args.serialize.to_string())?;
         if args.backend == Backend::Disk {
             config.set("state.backend.type", "disk")?;
             config.set("taskmanager.memory.managed.size", "1kb")?;

@@ -30,6 +30,9 @@ struct Args {
     /// Between every two steps, restore from a checkpoint at another parallelism
     #[arg(long)]
     restore_each_step: bool,
+    /// Turn the records of every shuffle into bytes and back, as between processes
+    #[arg(long)]
+    serialize: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

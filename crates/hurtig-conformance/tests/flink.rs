@@ -34,6 +34,11 @@ fn all_cases_pass_with_a_restore_after_each_step() -> Result {
 }
 
 #[test]
+fn all_cases_pass_with_every_shuffle_serialized() -> Result {
+    check_all(&["--serialize", "--parallelism", "3"])
+}
+
+#[test]
 fn all_cases_pass_on_disk() -> Result {
     check_all(&["--backend", "disk", "--parallelism", "2"])
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
+mod clusters;
 mod examples;
 mod folders;
 mod functions;
@@ -22,7 +23,8 @@ use proptest::{
 };
 
 pub(crate) use self::{
-    examples::*, folders::*, functions::*, jobs::*, processes::*, sockets::*, stages::*,
+    clusters::*, examples::*, folders::*, functions::*, jobs::*, processes::*, sockets::*,
+    stages::*,
 };
 
 /// Far longer than anything takes, even on a crowded machine.

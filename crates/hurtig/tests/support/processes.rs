@@ -53,11 +53,25 @@ impl Process {
         }
     }
 
+    /// Skips standard error up to a line with this text.
+    #[track_caller]
+    pub(crate) fn wait_for_log(&mut self, text: &str) {
+        let mut skipped = Vec::<String>::new();
+        while !skipped.last().is_some_and(|line| line.contains(text)) {
+            let line = self.stderr.recv_timeout(HANG);
+            skipped.push(line.unwrap_or_else(|_| panic!("expected `{text}` in {skipped:#?}")));
+        }
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Closes standard input, and waits for the end.
     #[track_caller]
     pub(crate) fn finish(mut self) -> Ending {
         self.child.stdin = None;
-        wait_until("the process ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the process ends", || self.has_ended());
         Ending {
             code: self.child.wait().unwrap().code(),
             stdout: self.stdout.iter().collect(),
@@ -85,6 +99,9 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+        if thread::panicking() {
+            self.stderr.try_iter().for_each(|line| eprintln!("{}: {line}", self.child.id()));
+        }
     }
 }
 

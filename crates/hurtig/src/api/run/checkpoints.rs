@@ -83,7 +83,6 @@ impl Checkpoints {
 
     /// The manifest that a restart goes on from.
     pub(super) fn latest(&mut self) -> Result<Option<PathBuf>, Error> {
-        self.lease().map_or(Ok(()), Lease::check)?;
         let own = self.folder.as_mut().map(Folder::scan).transpose()?.flatten();
         Ok(own.or(self.savepoint.clone()))
     }

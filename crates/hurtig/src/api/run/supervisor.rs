@@ -57,8 +57,8 @@ impl Running {
                 Err(error) => self.wait_to_restart(error, &mut policy)?,
             }
             self.control.forget_other_stop();
-            self.checkpoints.lease().map_or(Ok(()), Lease::check)?;
-            let gathered = self.roster.as_ref().map(|roster| roster.gather(&self.control));
+            let lease = self.checkpoints.lease();
+            let gathered = self.roster.as_ref().map(|roster| roster.gather(&self.control, lease));
             let Some(followers) = gathered.transpose()?.unwrap_or(Some(Followers::default()))
             else {
                 return Ok(Ending::HARMLESS);
@@ -80,6 +80,7 @@ impl Running {
     }
 
     fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {
+        self.checkpoints.lease().map_or(Ok(()), Lease::check)?;
         let (delay, error) = policy.after(error, self.checkpoints.completed())?;
         if error.kind() == ErrorKind::Disconnected {
             tracing::warn!("{error}; the job goes on from its last checkpoint when all are back");

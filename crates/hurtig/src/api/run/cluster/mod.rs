@@ -72,7 +72,7 @@ fn lead(
         if let Some(outcome) = roster.finished.outcome() {
             return outcome.into_result(&plan, &name, Instant::now());
         }
-        match roster.gather(control)? {
+        match roster.gather(control, None)? {
             Some(followers) => {
                 let cluster = Some((Arc::clone(roster), followers));
                 Running::start(plan, name, purpose, Arc::clone(control), cluster)?.finish()

@@ -24,6 +24,7 @@ use crate::{
         error::{Error, ErrorKind},
         lock::lock,
     },
+    checkpoint::Lease,
     network::{Endpoint, RETRY, Secret, Visitor},
 };
 
@@ -60,9 +61,11 @@ impl Roster {
     pub(in crate::api::run) fn gather(
         &self,
         control: &Arc<Control>,
+        lease: Option<&Lease>,
     ) -> Result<Option<Followers>, Error> {
         let (mut seats, mut waiting) = (lock(&self.seats), Waiting::new());
         loop {
+            lease.map_or(Ok(()), Lease::check)?;
             seats.iter_mut().for_each(|seat| drop(seat.take_if(|peer| peer.is_lost())));
             if let Some(peers) = seats.iter().cloned().collect() {
                 return Ok(Some(Followers::new(&self.endpoint, peers)));
