@@ -80,10 +80,15 @@ def hurtig() -> str:
     return str(cargo_build(HERE.parent, "hurtig-bench", HERE.parent / "target") / "hurtig-bench")
 
 
-def cargo_build(workspace: Path, package: str, default_target: Path) -> Path:
+def example(name: str) -> str:
+    programs = cargo_build(HERE.parent, "hurtig", HERE.parent / "target", "--example", name)
+    return str(programs / "examples" / name)
+
+
+def cargo_build(workspace: Path, package: str, default_target: Path, *options: str) -> Path:
     """Builds a package for release, and returns the folder with its programs."""
     target = Path(os.environ.get("CARGO_TARGET_DIR") or default_target).resolve()
-    places = [f"--manifest-path={workspace / 'Cargo.toml'}", f"--target-dir={target}"]
+    places = [f"--manifest-path={workspace / 'Cargo.toml'}", f"--target-dir={target}", *options]
     build("cargo", "build", "--release", "--locked", "--quiet", "--package", package, *places)
     return target / "release"
 

@@ -9,7 +9,7 @@ use std::{env, time::Instant};
 
 use hurtig::{Config, prelude::*};
 use yardstick::{
-    args::{Args, misuse},
+    args::{Args, misuse, unsupported},
     spec::{FEW_KEYS, SLIDE, WIDE_KEYS, WINDOW},
 };
 
@@ -18,15 +18,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result {
     let args = &Args::parse(env::args().skip(1));
-    let (mut config, state_dir) = (Config::new(), tempfile::tempdir()?);
+    if args.processes > 1 && args.checkpoint_ms > 0 {
+        unsupported("checkpoints in several processes, each of which would make its own folder");
+    }
+    let mut config = Config::new();
+    let state_dir = (args.checkpoint_ms > 0).then(tempfile::tempdir).transpose()?;
     if args.disk {
         config.set("state.backend.type", "disk")?;
         config.set("taskmanager.memory.managed.size", &format!("{}mb", args.memory_mb))?;
     }
-    if args.checkpoint_ms > 0 {
+    if let Some(state_dir) = &state_dir {
         config.set("execution.checkpointing.dir", &state_dir.path().to_string_lossy())?;
         config.set("execution.checkpointing.interval", &format!("{}ms", args.checkpoint_ms))?;
     }
+    config.set("cluster.local-processes", &args.processes.to_string())?;
     let env = Environment::with_config(config);
     env.set_parallelism(args.parallelism as usize);
     let rows = match args.workload.as_str() {
