@@ -99,7 +99,7 @@ impl<S> RuntimeContext<S> {
         self.instance.operator.parallelism
     }
 
-    /// How often the job has been restarted in this process.
+    /// How often the job has been restarted in this process, or in a cluster in process 0.
     #[doc(alias = "getAttemptNumber")]
     pub fn attempt(&self) -> u32 {
         self.instance.job.attempt

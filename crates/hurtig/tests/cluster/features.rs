@@ -159,9 +159,7 @@ fn a_source_in_one_process_waits_for_a_slower_one_in_another() {
     let env = member.environment(1, &[]);
     // The first instance stays at time 0 for as many records as the second has in all.
     let times = env.generate(|index, _| {
-        (0..2_000_000_i64)
-            .map(move |n| n * index as i64)
-            .inspect(|_| _ = READ.fetch_add(1, SeqCst))
+        (0..2_000_000_i64).map(move |n| n * index as i64).inspect(|_| _ = READ.fetch_add(1, SeqCst))
     });
     let leads = times
         .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |time| *time)
