@@ -41,6 +41,12 @@ spec:
         - name: job
           image: hurtig-job
           imagePullPolicy: IfNotPresent
+          # A process that leaves for SIGTERM exits with 0, which would count its index as done.
+          command:
+            - sh
+            - -c
+            - job "$@" & trap 'kill $!; wait $!; exit 143' TERM; wait $!
+            - sh
           args:
             - --hosts=bounded-0.bounded:7000,bounded-1.bounded:7000,bounded-2.bounded:7000
             - --process-index=$(PROCESS_INDEX)

@@ -64,6 +64,7 @@ pub use basics::{
     restart::{ExponentialDelay, FailureRate, FixedDelay, RestartStrategy},
     time::{TimeDomain, Timestamp},
 };
+pub use checkpoint::Fence;
 pub use functions::{
     BoundedOutOfOrderness, Boundedness, BroadcastContext, BroadcastProcessFunction,
     BroadcastVariable, CachedFile, CoProcessFunction, Collector, Context, DeadLetter, JobContext,

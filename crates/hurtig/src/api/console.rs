@@ -10,7 +10,10 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::plan::{Kind, Plan};
+use super::{
+    JobResult,
+    plan::{Kind, Plan},
+};
 use crate::{
     basics::error::{Error, ErrorKind},
     functions::JobInfo,
@@ -35,13 +38,20 @@ impl Console {
             written => written.map_err(|cause| Error::io("cannot write to standard output", cause)),
         }
     }
+}
 
-    /// Ends the process without a word if its reader has had enough, as other commands do. That
-    /// would hide a loss if the job had other output, which is then not published.
-    pub(super) fn exit_if_unread(error: &Error, plan: &Plan) {
-        if error.kind() == ErrorKind::ClosedPipe && !has_sink(plan, false) {
-            exit(0);
+/// Returns what logs the job's result, or ends the process without a word if its reader has had
+/// enough, as other commands do. That would hide a loss if the job had other output, which is then
+/// not published.
+pub(super) fn announcer(plan: &Plan) -> impl FnOnce(&Result<JobResult, Error>) + Send + use<> {
+    let only_prints = plan.console.is_some() && !has_sink(plan, false);
+    move |outcome| match outcome {
+        Ok(result) if result.oddities.is_empty() && result.is_finished => {
+            tracing::info!("{result}")
         }
+        Ok(result) => tracing::warn!("{result}"),
+        Err(error) if error.kind() == ErrorKind::ClosedPipe && only_prints => exit(0),
+        Err(_) => {}
     }
 }
 

@@ -65,7 +65,8 @@ impl Environment {
         Self { plan: Rc::new(RefCell::new(Plan::new(config))) }
     }
 
-    pub(crate) fn with_console(self, console: Console) -> Self {
+    pub(crate) fn with_console(self, console: Console, flags: Vec<Vec<String>>) -> Self {
+        self.plan.borrow_mut().flags = flags;
         self.plan.borrow_mut().console = Some(console);
         self
     }

@@ -106,8 +106,8 @@ struct Transactional<S: Sink<T>, T> {
 }
 
 struct Staged<T> {
-    /// A thread that was left behind may still hand one in.
-    attempt: u32,
+    /// Its id. A thread that was left behind may still hand one in.
+    attempt: u64,
     order: (CheckpointId, usize),
     transaction: T,
 }
@@ -119,7 +119,7 @@ impl<S: Sink<T>, T: 'static> Factory for Arc<Transactional<S, T>> {
 
     fn open(&self, wiring: Wiring) -> Result<Box<dyn Operator>> {
         let (own, attempt, index) =
-            (Self::clone(self), wiring.instance.job.attempt, wiring.instance.index);
+            (Self::clone(self), wiring.instance.job.attempt_id, wiring.instance.index);
         let pre_commit = move |writer: &mut _, checkpoint| {
             let transaction = own.sink.pre_commit(writer, checkpoint)?;
             let order = (checkpoint, index);
@@ -139,7 +139,7 @@ impl<S: Sink<T>, T: 'static> Factory for Arc<Transactional<S, T>> {
 }
 
 impl<S: Sink<T>, T> Committer for Transactional<S, T> {
-    fn seal(&self, attempt: u32, others: &[&[u8]]) -> Result<Option<Vec<u8>>> {
+    fn seal(&self, attempt: u64, others: &[&[u8]]) -> Result<Option<Vec<u8>>> {
         let mut staged = mem::take(&mut *lock(&self.staged));
         staged.retain(|own| own.attempt == attempt);
         staged.sort_by_key(|own| own.order);

@@ -72,6 +72,13 @@ impl Error {
         Self::new(ErrorKind::Io, message).caused_by(cause)
     }
 
+    /// An error of writing to standard output or standard error, whichever `name` says.
+    pub fn cannot_print(name: &str, cause: io::Error) -> Self {
+        let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
+        let kind = if is_closed { ErrorKind::ClosedPipe } else { ErrorKind::Io };
+        Self::new(kind, format!("cannot write to {name}")).caused_by(cause)
+    }
+
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }

@@ -14,7 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Lease, Manifest, placing::Placed};
+use super::{Destination, Fence, Lease, Manifest, placing::Placed};
 use crate::{
     basics::{error::Error, ids::CheckpointId},
     store::{Layer, SegmentInfo},
@@ -92,8 +92,8 @@ impl Folder {
         Lease::end_others(&self.path, self.lease.as_ref())
     }
 
-    pub(crate) fn lease(&self) -> Option<&Lease> {
-        self.lease.as_ref()
+    pub(crate) fn fence(&self) -> Fence {
+        Fence(self.lease.clone())
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -15,8 +15,37 @@ use crate::basics::{error::Error, ids::random};
 
 const PREFIX: &str = ".lease-";
 
-#[derive(Clone)]
-pub(crate) struct Lease(PathBuf);
+#[derive(Clone, Debug)]
+pub(super) struct Lease(PathBuf);
+
+/// Tells process 0 of a cluster whether another has replaced it, from
+/// [`JobContext::fence`](crate::JobContext::fence).
+///
+/// The job checks it before each call to a sink. But a process may hang at any point. So a sink that
+/// finds what to remove, and then checks the fence, removes nothing of its successor's.
+#[derive(Clone, Debug, Default)]
+pub struct Fence(pub(super) Option<Lease>);
+
+impl Fence {
+    /// An error, if another process has taken the job over.
+    pub fn check(&self) -> Result<(), Error> {
+        let Some(path) = self.path() else { return Ok(()) };
+        // A network file system may answer from its cache whether the folder exists.
+        match tempfile::tempfile_in(path).map_err(|cause| cause.kind()) {
+            Err(io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle) => {
+                let folder = path.parent().unwrap_or(path).display();
+                Err(Error::invalid(format!(
+                    "another process has taken {folder} over, so this one ends"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.0.as_ref().map(Lease::path)
+    }
+}
 
 impl Lease {
     pub(super) fn take(folder: &Path) -> Result<Self, Error> {
@@ -40,16 +69,8 @@ impl Lease {
         Ok(())
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub(super) fn path(&self) -> &Path {
         &self.0
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.0.try_exists().map_err(failed("find", &self.0))? {
-            return Ok(());
-        }
-        let folder = self.0.parent().unwrap_or(&self.0).display();
-        Err(Error::invalid(format!("another process has taken {folder} over, so this one ends")))
     }
 
     /// Removes a file of the state directory, unless the lease has ended.

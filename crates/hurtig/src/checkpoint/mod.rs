@@ -10,7 +10,8 @@ mod placing;
 mod restored;
 
 pub(crate) use folder::{Draft, Folder, Sharing};
-pub(crate) use lease::Lease;
+pub use lease::Fence;
+use lease::Lease;
 pub(crate) use manifest::{Manifest, SavedInstance, SavedOperator, Snapshot, StateInfo};
 pub(crate) use placing::Destination;
 pub(crate) use restored::{Checkpoint, Restored};

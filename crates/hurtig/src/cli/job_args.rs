@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use super::own_flags::own_flags;
 use crate::{Config, Environment, Error, ErrorKind, MAX_PARALLELISM, api::Console};
 
 /// `-p`, `-D`, `--config`, `--plan`, and the flags for state and for clusters.
@@ -115,7 +116,9 @@ impl Environment {
             JobArgs { dry_run: true, .. } => Console::DryRun,
             _ => Console::Run,
         };
-        Ok(Self::with_config(args.to_config()?).with_console(console))
+        let config = args.to_config()?;
+        let flags = config.compares_flags().then(|| own_flags(std::env::args_os().skip(1)));
+        Ok(Self::with_config(config).with_console(console, flags.unwrap_or_default()))
     }
 }
 

@@ -18,6 +18,7 @@
 
 mod io_args;
 mod job_args;
+mod own_flags;
 
 pub use io_args::IoArgs;
 pub use job_args::JobArgs;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::line_writer::{Destination, LineWriter};
-use crate::{Error, ErrorKind, Result, RuntimeContext, Sink, Stream, StreamSink};
+use crate::{Error, Result, RuntimeContext, Sink, Stream, StreamSink};
 
 /// Prints each record on a line, after Flink's prefix.
 ///
@@ -96,10 +96,6 @@ impl Destination for Console {
             Self::Out => ("standard output", io::stdout().lock().write_all(lines)),
             Self::Err => ("standard error", io::stderr().lock().write_all(lines)),
         };
-        written.map_err(|cause| {
-            let closed = cause.kind() == io::ErrorKind::BrokenPipe;
-            let kind = if closed { ErrorKind::ClosedPipe } else { ErrorKind::Io };
-            Error::new(kind, format!("cannot write to {name}")).caused_by(cause).into()
-        })
+        Ok(written.map_err(|cause| Error::cannot_print(name, cause))?)
     }
 }

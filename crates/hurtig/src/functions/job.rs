@@ -23,7 +23,7 @@ use crate::{
         placement::Placement,
         time::Clock,
     },
-    checkpoint::{Checkpoint, Restored},
+    checkpoint::{Checkpoint, Fence, Restored},
     flow::TaskStatus,
     state::Migration,
     store::Scratch,
@@ -161,6 +161,7 @@ pub struct JobContext<'a> {
     pub(crate) instances: Range<usize>,
     pub(crate) restored: Option<CheckpointId>,
     pub(crate) shared: &'a Mutex<SharedPaths>,
+    pub(crate) fence: Fence,
 }
 
 /// What sources and sinks need all processes to see alike.
@@ -218,6 +219,11 @@ impl JobContext<'_> {
     /// the folder. Process 0 must ask for it too. It puts a hidden file there for a moment.
     pub fn require_shared_folder(&self, path: &Path) {
         lock(self.shared).folders.push(path.to_owned());
+    }
+
+    /// What a sink checks before it removes or replaces anything.
+    pub fn fence(&self) -> Fence {
+        self.fence.clone()
     }
 
     /// How many instances an operator has unless it was given a number of its own.

@@ -77,11 +77,7 @@ fn a_failure_that_passes_is_restarted_in_all_and_one_that_repeats_is_not() {
     let numbers = env.generate(|index, _| (0..1_000).map(move |n| n * 2 + index));
     let numbers = numbers.process("flaky", move |rt| {
         let fails = rt.attempt() == 0 || !passes;
-        Ok(each(
-            move |n, _, out| {
-                if fails && n == 1_001 { Err("no".into()) } else { Ok(out.collect(n)) }
-            },
-        ))
+        Ok(each(move |n, _, out| if fails && n == 1_001 { Err("no".into()) } else { emit(out, n) }))
     });
     let numbers = numbers.collect();
     match outcome(env) {
@@ -135,4 +131,28 @@ fn records_of_an_unknown_type_are_refused_with_the_remedy() {
         "from `Map` to `one` must move between processes; call `rescale()`",
     );
     plan(true).unwrap();
+}
+
+#[test]
+fn all_end_quietly_when_the_reader_of_one_goes_away() {
+    let (scratch, hosts) = (Scratch::new(), Hosts::new(2));
+    let input = scratch.write("in", String::from_iter((0..10_000).map(|key| format!("{key} 1\n"))));
+    let command = || command("keyed_sum", &["-p", "1", "--input", &input]);
+    let (_, unread) = std::io::pipe().unwrap();
+    let first = Process::start_into(&mut hosts.join(command(), 0), unread);
+    all_succeed(vec![first, hosts.start(command(), 1)]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_cannot_be_passed_on_is_an_error() {
+    // In some of these, process 0 has nothing to print itself.
+    for key in ["a", "b", "c", "d"] {
+        let scratch = Scratch::new();
+        let input = scratch.write("in", format!("{key} 1\n"));
+        let mut command = command("keyed_sum", &["--processes", "3", "--input", &input]);
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let error = Process::start_into(&mut command, full).finish().failure();
+        assert_says(error, "cannot write to standard output");
+    }
 }

@@ -62,7 +62,7 @@ fn all_instances_see_rules_in_one_order_and_before_any_data() {
         let rules = env.from_elements(0..5_000_u64).rebalance().map(|n| n).broadcast();
         let seen = env.generate(|_, _| [()]).connect(rules).process("rules", |rt| {
             let state = rt.broadcast_state::<(), (u64, u64)>("seen")?;
-            let data = each(move |(), ctx, out| Ok(out.collect(ctx.broadcast.get(state)[&()])));
+            let data = each(move |(), ctx, out| emit(out, ctx.broadcast.get(state)[&()]));
             let rules = each_rule(move |rule, ctx, _| {
                 let (count, hash) = ctx.broadcast.get_mut(state).entry(()).or_default();
                 (*count, *hash) = (*count + 1, mix(*hash, rule));
@@ -167,7 +167,7 @@ fn a_source_in_one_process_waits_for_a_slower_one_in_another() {
         .key_by(|_| ())
         .process("lead", |_| {
             Ok(each_keyed(|time: i64, ctx: &mut KeyedContext<()>, out| {
-                Ok(out.collect(time - ctx.time.watermark().max(0)))
+                emit(out, time - ctx.time.watermark().max(0))
             }))
         })
         .collect();

@@ -53,6 +53,7 @@ fn a_mismatch_is_an_error_on_both_sides() {
     for (other, problem) in [
         (sum(&["-p", "2"]), "process 0 has 2 workers, and process 1 has 4 workers"),
         (command("distinct_users", &["-p", "1"]), "the job's plan differs"),
+        (sum(&["--output", "-"]), "process 1 has the flag `--output`"),
         (sum(&["-D", "pipeline.global-job-parameters.a=b"]), "job parameters"),
     ] {
         let hosts = Hosts::new(2);
@@ -129,4 +130,35 @@ fn a_port_that_is_taken_is_named() {
     let hosts = Hosts(vec![server.address(), Hosts::new(1).0.remove(0)]);
     let error = hosts.start(sum(&[]), 0).finish().failure();
     assert_says(error, &format!("process 0 cannot listen on {}", server.address()));
+}
+
+#[test]
+fn the_jobs_own_flags_must_agree_except_for_cached_files() {
+    let hosts = Hosts::new(2);
+    let sessions = |index: usize, compares: &str| {
+        let setting = format!("cluster.compare-flags={compares}");
+        command("sessions", &["-p", "1", "--gap", ["30", "31"][index], "-D", &setting])
+    };
+    for ending in finish_all(hosts.start_all(|index| sessions(index, "true"))) {
+        assert_says(ending.failure(), "the flag `--gap`");
+    }
+    all_succeed(hosts.start_all(|index| sessions(index, "false")));
+
+    let scratch = Scratch::new();
+    let files = [scratch.write("cache", "no A\nde B\n"), scratch.path("missing")];
+    let cached =
+        |index: usize| command("distributed_cache", &["-p", "1", "--cache", &files[index]]);
+    assert_eq!(all_succeed(hosts.start_all(cached)).concat().len(), 3);
+}
+
+#[test]
+fn ctrl_c_on_any_process_ends_all_that_wait() {
+    for signalled in [0, 1] {
+        let (scratch, hosts) = (Scratch::new(), Hosts::new(3));
+        let start = |index| hosts.start(sum(&["--state-dir", &scratch.path("state")]), index);
+        let mut processes = vec![start(0), start(1)];
+        processes[1].wait_for_log("waiting for process 0 to gather");
+        processes[signalled].signal("INT");
+        all_succeed(processes);
+    }
 }

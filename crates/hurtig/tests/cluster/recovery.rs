@@ -124,7 +124,7 @@ fn sums(member: &Member, env: &Environment, end: u64) -> Counter {
             let seen = ctx.state.get(seen)?.get_or_insert(0);
             *seen += 1;
             ctx.accumulators.add(count, 1);
-            Ok(out.collect(format!("{} {seen}", n % 1_000)))
+            emit(out, format!("{} {seen}", n % 1_000))
         }))
     });
     sums.clone().sink_to("files", FileSink::new(member.path("files")));
@@ -229,4 +229,73 @@ fn any_process_can_drain_or_cancel_the_job() {
         }
         Err(error) => assert_eq!((&*member.task, error.kind()), ("cancel", ErrorKind::Cancelled)),
     }
+}
+
+#[test]
+fn survivors_outlive_a_replacement_that_is_refused() {
+    let (mut job, hosts) = (Sums::new(&input(LINES)), Hosts::new(2));
+    let command = || job.command(1, Backend::Memory);
+    let mut processes = start_and_commit(&job, &hosts, command);
+    processes.remove(0).kill();
+    let lock = fs::File::open(job.scratch.path("state")).unwrap();
+    lock.lock().unwrap();
+    assert_says(hosts.start(command(), 0).finish().failure(), "another job is using");
+    lock.unlock().unwrap();
+    processes.push(hosts.start(command(), 0));
+    all_succeed(processes);
+    job.check_complete();
+}
+
+/// Its transactions are its records, and a commit writes them to a file named after the checkpoint.
+struct Carrying(String);
+
+struct Carried(Vec<u64>, usize);
+
+impl SinkFunction<u64> for Carried {
+    fn invoke(&mut self, n: u64, _: &mut Context) -> Result {
+        self.0.push(n);
+        Ok(())
+    }
+}
+
+impl hurtig::Sink<u64> for Carrying {
+    type Writer = Carried;
+    type Transaction = Vec<u64>;
+
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Carried> {
+        Ok(Carried(Vec::new(), rt.instance_index()))
+    }
+
+    /// The last instance waits for the test, once its neighbour has handed in.
+    fn pre_commit(&self, writer: &mut Carried, _: CheckpointId) -> Result<Option<Vec<u64>>> {
+        fs::write(format!("{}reached-{}", self.0, writer.1), "")?;
+        wait_until("it may go on", || writer.1 < 3 || Path::new(&format!("{}go", self.0)).exists());
+        Ok(Some(std::mem::take(&mut writer.0)))
+    }
+
+    fn commit(&self, transactions: Vec<Vec<u64>>, checkpoint: CheckpointId) -> Result {
+        let lines = String::from_iter(transactions.concat().iter().map(|n| format!("{n}\n")));
+        fs::create_dir_all(format!("{}out", self.0))?;
+        Ok(fs::write(format!("{}out/{checkpoint}", self.0), lines)?)
+    }
+}
+
+#[test]
+fn what_was_staged_for_a_dead_process_0_does_not_reach_the_next() {
+    let Some(member) = Member::current() else {
+        let (scratch, hosts) = (Scratch::new(), Hosts::new(2));
+        let mut processes = Member::start_all(&hosts, "", &scratch);
+        let has_reached = |name| Path::new(&scratch.path(name)).exists();
+        wait_until("the barrier is half passed", || {
+            has_reached("reached-2") && has_reached("reached-3")
+        });
+        processes.remove(0).kill();
+        processes.push(Member::start(&hosts, 0, "", &scratch));
+        scratch.write("go", "");
+        all_succeed(processes);
+        return assert_eq!(sorted(committed_lines(scratch.path("out"))), ["0", "1", "2", "3"]);
+    };
+    let env = member.environment(2, &[("execution.checkpointing.dir", &member.path("state"))]);
+    env.generate(|index, _| [index as u64]).sink_to("carrying", Carrying(member.path("")));
+    run(env);
 }

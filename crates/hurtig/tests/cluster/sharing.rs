@@ -104,3 +104,9 @@ fn the_cache_reaches_processes_that_cannot_read_it() {
     run(env);
     assert_eq!(seen.take(), vec![(tree(member.path("0/model").as_ref()), true); 3]);
 }
+
+#[test]
+fn a_savepoint_directory_that_is_not_shared_is_found_at_the_start() {
+    let arguments = ["-D", "execution.checkpointing.savepoint-dir=saves"];
+    assert_all_fail(apart(&Scratch::new(), &arguments), "saves is not shared with process 0");
+}

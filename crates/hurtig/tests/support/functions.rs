@@ -99,6 +99,11 @@ impl<T, F: FnMut(T) -> Result + 'static> SinkFunction<T> for Consume<F> {
     }
 }
 
+pub(crate) fn emit<T: Send + 'static>(out: &mut Collector<T>, record: T) -> Result {
+    out.collect(record);
+    Ok(())
+}
+
 /// A process function that emits what `map` makes of each record.
 pub(crate) fn mapping<In, Out: Send + 'static>(
     mut map: impl FnMut(In) -> Out + 'static,

@@ -1,5 +1,7 @@
 //! What the plan implies for a job in several processes.
 
+use std::{fmt::Debug, path::Path};
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Plan, mistake_at};
@@ -42,14 +44,12 @@ impl Plan {
     /// All that the processes must agree on, as phrases for the error if they do not.
     pub(in crate::api) fn outline(&self, job_name: &str) -> Vec<String> {
         let config = &self.config;
-        // Parameters often hold passwords.
-        let parameters = xxh3_64(format!("{:?}", config.job_parameters()).as_bytes());
         let mut lines = vec![
             format!("the job `{job_name}`"),
             format!("{} workers", self.parallelism),
             format!("{} state directory", config.state_dir().map_or("no", |_| "a")),
             format!("chaining {}", if config.chaining() { "on" } else { "off" }),
-            format!("job parameters with the hash {:04x}", parameters as u16),
+            format!("job parameters with the hash {}", hash(config.job_parameters())),
             format!("a heartbeat timeout of {:?}", config.heartbeat_timeout()),
         ];
         lines.extend(self.accumulators.names().map(|name| format!("the accumulator `{name}`")));
@@ -62,6 +62,18 @@ impl Plan {
                 format!("a {strategy} edge from node {from}.{output} to `{}`.{input}", node.name)
             }));
         }
+        // Only process 0 needs to know where the cached files are.
+        let is_cached =
+            |value| self.cache.iter().any(|(.., file)| file.original == Path::new(value));
+        let flags = self.flags.iter().filter(|flag| !flag[1..].iter().any(is_cached));
+        lines.extend(
+            flags.map(|flag| format!("the flag `{}` with the hash {}", flag[0], hash(flag))),
+        );
         lines
     }
+}
+
+/// For values that may hold passwords. It is short, so that it does not confirm a guess.
+fn hash(values: &impl Debug) -> String {
+    format!("{:06x}", xxh3_64(format!("{values:?}").as_bytes()) >> 40)
 }

@@ -42,6 +42,8 @@ pub(super) struct Plan {
     /// A dry run has one, whatever the settings say.
     pub(super) processes: usize,
     pub(super) console: Option<Console>,
+    /// The job's own, each with its values.
+    pub(super) flags: Vec<Vec<String>>,
     pub(super) clock: Arc<Clock>,
     /// Each after those that feed it.
     pub(super) nodes: Vec<Node>,
@@ -128,7 +130,7 @@ pub(super) trait Factory: Send + Sync {
 pub(super) trait Committer: Send + Sync {
     /// Syncs an attempt's transactions and adds those that `others` have sealed. Returns all as
     /// bytes, if there are any.
-    fn seal(&self, attempt: u32, others: &[&[u8]]) -> Result<Option<Vec<u8>>>;
+    fn seal(&self, attempt: u64, others: &[&[u8]]) -> Result<Option<Vec<u8>>>;
     /// Forgets those, which process 0 now has.
     fn hand_over(&self);
     /// Commits them.
@@ -163,6 +165,7 @@ impl Plan {
             processes,
             config,
             console: None,
+            flags: Vec::new(),
             clock: Arc::new(Clock::system()),
             nodes: Vec::new(),
             accumulators: Accumulators::none(),

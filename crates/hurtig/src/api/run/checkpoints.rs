@@ -8,13 +8,13 @@ use std::{
     time::Instant,
 };
 
-use super::{Attempt, Followers, Running, Start, Step, Storage};
+use super::{Attempt, Running, Start, Step, Storage};
 use crate::{
     basics::{
         error::{Error, ErrorKind},
         ids::{CheckpointId, JobId, random},
     },
-    checkpoint::{Folder, Lease, Manifest, Sharing},
+    checkpoint::{Draft, Fence, Folder, Manifest, Sharing},
     flow::{Barrier, Task},
     store::Layer,
 };
@@ -68,8 +68,8 @@ impl Checkpoints {
         self.folder.is_some()
     }
 
-    pub(super) fn lease(&self) -> Option<&Lease> {
-        self.folder.as_ref()?.lease()
+    pub(super) fn fence(&self) -> Fence {
+        self.folder.as_ref().map(Folder::fence).unwrap_or_default()
     }
 
     pub(super) fn completed(&self) -> u64 {
@@ -149,7 +149,7 @@ impl Running {
     /// Commits what the writers have handed in at the last barrier, which saved no state.
     pub(super) fn commit_without_checkpoint(&mut self) -> Result<(), Error> {
         let Attempt { info, followers, .. } = &self.attempt;
-        self.sinks.seal(info.attempt, &followers.take_handovers(info)?)?;
+        self.sinks.seal(info.attempt_id, &followers.take_handovers(info)?)?;
         self.sinks.commit(self.checkpoints.last_barrier())
     }
 
@@ -194,11 +194,11 @@ impl Running {
     ) -> Result<Option<PathBuf>, Miss> {
         let (mut manifest, layers) =
             self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
-        let followers = &*self.attempt.followers.clone();
+        let attempt = &self.attempt.clone();
         let mut savepoint =
             savepoint.map(|(parent, sharing)| Savepoint::create(parent, sharing, &manifest));
         if let Some(folder) = &mut self.checkpoints.folder {
-            let draft = match followers.draft(folder, (&mut manifest, &layers)) {
+            let draft = match attempt.draft(folder, &mut manifest, &layers) {
                 Ok(draft) => draft,
                 Err(error) => return Err(self.count_failure(checkpoint, error)),
             };
@@ -208,7 +208,7 @@ impl Running {
         } else if let Some(own) = savepoint.take() {
             // This is all that there is to go on from, so it must exist before any output does.
             let own = own
-                .and_then(|own| own.publish(&mut manifest, &layers, followers))
+                .and_then(|own| own.publish(&mut manifest, &layers, attempt))
                 .map_err(Miss::Failed)?;
             self.checkpoints.savepoint = Some(own.folder.manifest_path(checkpoint));
             self.sinks.is_commit_due = true;
@@ -233,7 +233,7 @@ impl Running {
             if own.is_published && committed == 0 {
                 Ok(own)
             } else {
-                own.publish(&mut manifest, &layers, followers)
+                own.publish(&mut manifest, &layers, attempt)
             }
         };
         let savepoint = savepoint.map(|own| own.and_then(publish)).transpose();
@@ -261,7 +261,7 @@ impl Running {
         };
         let layers =
             snapshots.into_iter().flat_map(|(name, own)| manifest.add(&name, own)).collect();
-        for (identity, transactions) in self.sinks.seal(info.attempt, &others)? {
+        for (identity, transactions) in self.sinks.seal(info.attempt_id, &others)? {
             manifest.operators.entry(identity.to_string()).or_default().transactions =
                 Some(transactions);
         }
@@ -286,6 +286,17 @@ impl Running {
     }
 }
 
+impl Attempt {
+    fn draft(
+        &self,
+        folder: &Folder,
+        manifest: &mut Manifest,
+        layers: &[Layer],
+    ) -> Result<Draft, Error> {
+        self.followers.draft(folder, (manifest, layers), self.info.config.checkpoint_timeout())
+    }
+}
+
 fn failed(checkpoint: CheckpointId, cause: Error) -> Error {
     Error::new(cause.kind(), format!("checkpoint {checkpoint} failed")).caused_by(cause)
 }
@@ -306,10 +317,10 @@ impl Savepoint {
         mut self,
         manifest: &mut Manifest,
         layers: &[Layer],
-        followers: &Followers,
+        attempt: &Attempt,
     ) -> Result<Self, Error> {
         manifest.is_savepoint = true;
-        self.folder.publish(followers.draft(&self.folder, (manifest, layers))?)?;
+        self.folder.publish(attempt.draft(&self.folder, manifest, layers)?)?;
         self.is_published = true;
         Ok(self)
     }

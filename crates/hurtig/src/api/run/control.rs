@@ -27,7 +27,8 @@ pub(in crate::api) struct Control {
 #[derive(Default)]
 struct State {
     attempt: Option<Attempt>,
-    requests: VecDeque<(Request, Reply)>,
+    /// Each with whether it has come from another process.
+    requests: VecDeque<(Request, Reply, bool)>,
     is_cancelled: bool,
     /// What a signal to this process asks for, and one to another.
     own_stop: Option<Stop>,
@@ -69,13 +70,15 @@ impl Control {
     /// Waits until the job has answered.
     pub(in crate::api) fn request(&self, request: Request) -> Answer {
         let (reply, answer) = channel();
-        self.submit(request, Box::new(move |answer| drop(reply.send(answer))));
+        self.submit(request, Box::new(move |answer| drop(reply.send(answer))), false);
         answer.recv().unwrap_or_else(|_| Err(ended()))
     }
 
     /// If the job ends first, `reply` is dropped.
-    pub(super) fn submit(&self, request: Request, reply: Reply) {
-        self.tell(|state| state.requests.extend((!state.is_closed).then_some((request, reply))));
+    pub(super) fn submit(&self, request: Request, reply: Reply, is_remote: bool) {
+        self.tell(|state| {
+            state.requests.extend((!state.is_closed).then_some((request, reply, is_remote)))
+        });
     }
 
     /// Returns false if the job has ended, or has been asked before.
@@ -139,9 +142,17 @@ impl Control {
         state.own_stop.max(state.other_stop)
     }
 
-    /// The attempt that another process wanted to stop is over.
-    pub(super) fn forget_other_stop(&self) {
-        self.state().other_stop = None;
+    /// Whether this process should start no further attempt.
+    pub(super) fn is_ending(&self) -> bool {
+        let state = self.state();
+        state.is_cancelled || state.own_stop.is_some() || state.other_stop == Some(Stop::End)
+    }
+
+    /// After an attempt, those that wanted to leave have, and those that asked have been turned down.
+    pub(super) fn forget_others(&self) {
+        let mut state = self.state();
+        state.other_stop.take_if(|stop| *stop == Stop::Leave);
+        state.requests.retain(|(.., is_remote)| !is_remote);
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -153,7 +164,7 @@ impl Control {
     }
 
     pub(super) fn next_request(&self) -> Option<(Request, Reply)> {
-        self.state().requests.pop_front()
+        self.state().requests.pop_front().map(|(request, reply, _)| (request, reply))
     }
 
     /// Returns false if the job is cancelled or stopped meanwhile.
@@ -169,6 +180,10 @@ impl Control {
         (state.is_closed, state.attempt) = (true, None);
         state.requests.clear();
     }
+}
+
+pub(super) fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "the job was cancelled")
 }
 
 pub(super) fn ended() -> Error {

@@ -34,7 +34,7 @@ use recovery::{Start, Storage};
 use sinks::Sinks;
 use supervisor::Ending;
 
-use super::{JobResult, plan::Plan};
+use super::{JobResult, console::announcer, plan::Plan};
 use crate::{
     basics::{
         config::StateBackend,
@@ -86,12 +86,20 @@ pub(crate) enum Purpose {
 
 impl Launched {
     pub(super) fn of(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
-        if plan.processes > 1 {
+        let announce = announcer(&plan);
+        let Self { control, finish } = if plan.processes > 1 {
             let (name, control) = begin(&plan, job_name)?;
-            return cluster::launch(plan, name, purpose, control);
-        }
-        let running = Running::alone(plan, job_name, purpose)?;
-        Ok(Self { control: Arc::clone(&running.control), finish: Box::new(|| running.finish()) })
+            cluster::launch(plan, name, purpose, control)?
+        } else {
+            let running = Running::alone(plan, job_name, purpose)?;
+            Self { control: Arc::clone(&running.control), finish: Box::new(|| running.finish()) }
+        };
+        let finish = || {
+            let outcome = finish();
+            announce(&outcome);
+            outcome
+        };
+        Ok(Self { control, finish: Box::new(finish) })
     }
 }
 
@@ -118,20 +126,18 @@ fn begin(plan: &Plan, job_name: &str) -> Result<(String, Arc<Control>), Error> {
 impl Running {
     pub(super) fn alone(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
         let (name, control) = begin(&plan, job_name)?;
-        Self::start(plan, name, purpose, control, None)
+        let folder = claim_state_dir(&plan)?;
+        Self::start((plan, name, purpose), folder, control, None)
     }
 
     fn start(
-        plan: Plan,
-        name: String,
-        purpose: Purpose,
+        (plan, name, purpose): (Plan, String, Purpose),
+        mut folder: Option<Folder>,
         control: Arc<Control>,
         cluster: Option<(Arc<Roster>, Followers)>,
     ) -> Result<Self, Error> {
         let (started, config, (roster, followers)) =
             (Instant::now(), &plan.config, cluster.unzip());
-        let mut folder =
-            config.state_dir().map(|path| Folder::claim(path, Sharing::Link)).transpose()?;
         folder.as_mut().map_or(Ok(()), |folder| folder.take_over(roster.is_some()))?;
         let latest = folder.as_mut().map(Folder::scan).transpose()?.flatten();
         let start = Start::choose(latest, config.restore_path(), Storage::of(&plan))?;
@@ -149,7 +155,7 @@ impl Running {
         let mut job = Prepared::first(plan, name, purpose)?;
         let mut checkpoints = Checkpoints::new(folder, &start);
         let described = job.describe(&start, (0, random()))?;
-        let mut sinks = Sinks::under(checkpoints.lease());
+        let mut sinks = Sinks::under(checkpoints.fence());
         job.prepare(&described.0, &described.1, &start, &mut sinks)?;
         sinks.recover(&start)?;
         let followers = followers.unwrap_or_default();
@@ -187,7 +193,7 @@ impl Running {
             Ok(result)
         });
         drop(self.sinks);
-        self.job.announce(outcome)
+        outcome.map_err(|error| self.job.cache.name_originals(error))
     }
 
     fn result(&self, ending: &Ending) -> Result<JobResult, Error> {
@@ -215,7 +221,7 @@ impl Attempt {
         followers: Followers,
         control: &Control,
     ) -> Self {
-        let peers = followers.start((job, &described.0), start, checkpoints.lease(), control);
+        let peers = followers.start((job, &described.0), start, &checkpoints.fence());
         let own = job.launch(described, start, checkpoints.begin(start), peers);
         followers.attach(&own.execution);
         let attempt = Self { followers: Arc::new(followers), ..own };
@@ -273,6 +279,10 @@ impl Running {
         self.control.cancel();
         self.finish().ok();
     }
+}
+
+fn claim_state_dir(plan: &Plan) -> Result<Option<Folder>, Error> {
+    plan.config.state_dir().map(|path| Folder::claim(path, Sharing::Link)).transpose()
 }
 
 /// For a folder that the job will need only later, when it would be too late to say so.

@@ -4,11 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{Attempt, Purpose, Sinks, Start};
 use crate::{
-    api::{
-        JobResult,
-        console::Console,
-        plan::{Factory, Node, Plan},
-    },
+    api::plan::{Factory, Node, Plan},
     basics::{
         config::StateBackend,
         error::{Error, Result},
@@ -31,7 +27,9 @@ pub(super) struct Prepared {
 
 impl Prepared {
     pub(super) fn new(plan: Plan, name: String, purpose: Purpose, cache: Cache) -> Self {
-        let (cache, shared) = (Arc::new(cache), Mutex::default());
+        let folders = Vec::from_iter(plan.config.savepoint_dir().map(Into::into));
+        let (cache, shared) =
+            (Arc::new(cache), Mutex::new(SharedPaths { files: Vec::new(), folders }));
         Self { plan, name, cache, shared, factories: Vec::new(), purpose }
     }
 
@@ -116,6 +114,7 @@ impl Prepared {
                 instances: job.placement.instances(*parallelism, stride),
                 restored: start.saved(identity).map(|(checkpoint, _)| checkpoint),
                 shared: &self.shared,
+                fence: sinks.fence.clone(),
             };
             let is_here = !context.instances.is_empty();
             if is_here {
@@ -143,19 +142,5 @@ impl Prepared {
         let is_steered = info.takes_checkpoints || info.placement.is_cluster();
         graph.only_barrier = (!is_steered).then_some(Barrier { checkpoint, saves_state: false });
         Attempt { execution: Execution::start(graph, peers), info, followers: Arc::default() }
-    }
-
-    /// Logs the result, or ends a command whose reader has gone.
-    pub(super) fn announce(&self, outcome: Result<JobResult, Error>) -> Result<JobResult, Error> {
-        match &outcome {
-            Ok(result) if result.oddities.is_empty() && result.is_finished => {
-                tracing::info!("{result}")
-            }
-            Ok(result) => tracing::warn!("{result}"),
-            Err(error) => {
-                self.plan.console.iter().for_each(|_| Console::exit_if_unread(error, &self.plan))
-            }
-        }
-        outcome.map_err(|error| self.cache.name_originals(error))
     }
 }

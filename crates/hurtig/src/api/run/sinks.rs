@@ -11,7 +11,7 @@ use crate::{
         error::{Error, Result},
         ids::CheckpointId,
     },
-    checkpoint::Lease,
+    checkpoint::Fence,
     flow::Task,
 };
 
@@ -22,8 +22,7 @@ pub(super) type Transactions = Vec<(Arc<str>, ByteBuf)>;
 #[derive(Default)]
 pub(super) struct Sinks {
     sinks: Vec<Sink>,
-    /// Once this has ended, what is staged is another process's.
-    lease: Option<Lease>,
+    pub(super) fence: Fence,
     /// Whether a checkpoint may exist whose output is staged but not committed.
     pub(super) is_commit_due: bool,
 }
@@ -35,8 +34,8 @@ struct Sink {
 }
 
 impl Sinks {
-    pub(super) fn under(lease: Option<&Lease>) -> Self {
-        Self { sinks: Vec::new(), lease: lease.cloned(), is_commit_due: false }
+    pub(super) fn under(fence: Fence) -> Self {
+        Self { sinks: Vec::new(), fence, is_commit_due: false }
     }
 
     pub(super) fn add(&mut self, name: &Arc<str>, identity: &Arc<str>, factory: &Arc<dyn Factory>) {
@@ -60,7 +59,7 @@ impl Sinks {
 
     /// Syncs the transactions that an attempt's writers have handed in, and returns each sink's,
     /// with those of `others`.
-    pub(super) fn seal(&self, attempt: u32, others: &Transactions) -> Result<Transactions, Error> {
+    pub(super) fn seal(&self, attempt: u64, others: &Transactions) -> Result<Transactions, Error> {
         let mut all = Vec::new();
         self.each(|sink| {
             let others = others.iter().filter(|(identity, _)| *identity == sink.identity);
@@ -73,7 +72,7 @@ impl Sinks {
     }
 
     /// Seals them for process 0 to commit.
-    pub(super) fn hand_over(&self, attempt: u32) -> Result<Transactions, Error> {
+    pub(super) fn hand_over(&self, attempt: u64) -> Result<Transactions, Error> {
         let sealed = self.seal(attempt, &Vec::new());
         self.sinks.iter().for_each(|sink| sink.committer.hand_over());
         sealed
@@ -94,13 +93,9 @@ impl Sinks {
 
     fn each(&self, mut call: impl FnMut(&Sink) -> Result) -> Result<(), Error> {
         self.sinks.iter().try_for_each(|sink| {
-            self.check_lease()?;
+            self.fence.check()?;
             sink.call(|| call(sink))
         })
-    }
-
-    fn check_lease(&self) -> Result<(), Error> {
-        self.lease.as_ref().map_or(Ok(()), Lease::check)
     }
 
     fn close(&mut self) {
@@ -127,7 +122,7 @@ impl Sink {
 
 impl Drop for Sinks {
     fn drop(&mut self) {
-        if self.check_lease().is_err() {
+        if self.fence.check().is_err() {
             return;
         }
         for sink in self.sinks.iter().filter(|_| !self.is_commit_due) {

@@ -9,13 +9,13 @@ use super::{
     Attempt, Followers, Request, Running, Step, Then, check_writable,
     checkpoints::{Extras, Miss, NOT_READY},
     cluster::resumes,
-    control::{Answer, Stop, ended},
+    control::{Answer, Stop, cancelled, ended},
     restarts::RestartPolicy,
 };
 use crate::{
     api::console::ProgressDisplay,
     basics::error::{Error, ErrorKind},
-    checkpoint::{Lease, Sharing},
+    checkpoint::Sharing,
     runtime::Barriers,
 };
 
@@ -56,9 +56,8 @@ impl Running {
                 }
                 Err(error) => self.wait_to_restart(error, &mut policy)?,
             }
-            self.control.forget_other_stop();
-            let lease = self.checkpoints.lease();
-            let gathered = self.roster.as_ref().map(|roster| roster.gather(&self.control, lease));
+            let fence = self.checkpoints.fence();
+            let gathered = self.roster.as_ref().map(|roster| roster.gather(&self.control, &fence));
             let Some(followers) = gathered.transpose()?.unwrap_or(Some(Followers::default()))
             else {
                 return Ok(Ending::HARMLESS);
@@ -80,18 +79,19 @@ impl Running {
     }
 
     fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {
-        self.checkpoints.lease().map_or(Ok(()), Lease::check)?;
+        self.checkpoints.fence().check()?;
         let (delay, error) = policy.after(error, self.checkpoints.completed())?;
         if error.kind() == ErrorKind::Disconnected {
             tracing::warn!("{error}; the job goes on from its last checkpoint when all are back");
         } else {
             tracing::warn!("{error}; restarting in {delay:.1?}");
             if !self.control.sleep(delay) {
-                let cancelled = Error::new(ErrorKind::Cancelled, "the job was cancelled");
-                return Err(if self.control.is_cancelled() { cancelled } else { error });
+                return Err(if self.control.is_cancelled() { cancelled() } else { error });
             }
         }
-        self.roster.iter().for_each(|roster| roster.again(&error));
+        if !self.control.is_ending() {
+            self.roster.iter().for_each(|roster| roster.again(&error));
+        }
         Ok(())
     }
 

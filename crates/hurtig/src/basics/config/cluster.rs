@@ -21,6 +21,7 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
         "cluster.local-processes",
         store!(cluster.local_processes = |v| Some(v.number(1..=MAX_PARALLELISM)?)),
     ),
+    ("cluster.compare-flags", store!(cluster.ignores_flags = |v| !v.boolean()?)),
     ("cluster.serialize-shuffles", store!(cluster.serializes = |v| v.boolean()?)),
     ("taskmanager.bind-host", store!(cluster.bind_host = |v| Some(v.text()?.trim().to_owned()))),
     ("heartbeat.timeout", store!(cluster.timeout = |v| Some(v.positive_duration()?))),
@@ -32,6 +33,7 @@ pub(super) struct ClusterSettings {
     hosts: Vec<Host>,
     process_index: Option<usize>,
     local_processes: Option<usize>,
+    ignores_flags: bool,
     serializes: bool,
     bind_host: Option<String>,
     timeout: Option<Duration>,
@@ -72,6 +74,12 @@ impl Config {
     /// one process too, as a test of their types. Off by default.
     pub fn serializes_shuffles(&self) -> bool {
         self.cluster.serializes
+    }
+
+    /// `cluster.compare-flags`: whether the job's own flags must be the same in all its processes.
+    /// On by default.
+    pub fn compares_flags(&self) -> bool {
+        self.processes() > 1 && !self.cluster.ignores_flags
     }
 
     pub(crate) fn hosts(&self) -> &[Host] {

@@ -28,7 +28,7 @@ use super::{
     part_name::{PartName, PartNames},
     refusal,
 };
-use crate::{CheckpointId, Error, JobContext, connectors::lock};
+use crate::{CheckpointId, Error, Fence, JobContext, connectors::lock};
 
 #[derive(Debug)]
 pub(super) struct Draft {
@@ -36,6 +36,7 @@ pub(super) struct Draft {
     staging: PathBuf,
     /// Process 0 has it.
     lock: Option<File>,
+    fence: Fence,
     overwriting: Overwriting,
     pub(super) timing: Timing,
     pub(super) names: Arc<PartNames>,
@@ -100,6 +101,7 @@ impl Draft {
             lock: is_first.then(|| lock_folder(&staging, &path)).transpose()?,
             path,
             staging,
+            fence: job.fence(),
             overwriting,
             timing: Timing::of(job),
             names: PartNames::new(job),
@@ -233,6 +235,7 @@ impl Draft {
         }
         self.insert(&new, layout, pieces)?;
         sync()?;
+        self.fence.check()?;
         // Only a file can be renamed over a file.
         if disk::exists(&self.path)? && (self.path.is_dir() || layout.is_folder) {
             disk::remove(&self.old_output())?;
@@ -276,6 +279,7 @@ impl Draft {
         self.restore_old()?;
         let mut staged = disk::entries(&self.staging)?;
         staged.retain(|file| !is_kept(&disk::file_name(file)));
+        self.fence.check()?;
         staged.iter().try_for_each(|file| disk::remove(file))?;
         let mut layout = lock(&self.layout);
         layout.lengths = match stage {

@@ -20,7 +20,7 @@ use super::{
     part_name::{PartName, PartNames},
     refusal,
 };
-use crate::{CheckpointId, Error, JobContext, connectors::lock};
+use crate::{CheckpointId, Error, Fence, JobContext, connectors::lock};
 
 #[derive(Debug)]
 pub(super) struct Folder {
@@ -28,6 +28,7 @@ pub(super) struct Folder {
     staging: PathBuf,
     /// Process 0 has it.
     lock: Option<File>,
+    fence: Fence,
     is_new: bool,
     has_buckets: bool,
     pub(super) timing: Timing,
@@ -59,6 +60,7 @@ impl Folder {
             staging: path.join(STAGING),
             lock: is_first.then(|| lock_folder(&path, &path)).transpose()?,
             path,
+            fence: job.fence(),
             is_new,
             has_buckets,
             timing: Timing::of(job),
@@ -160,7 +162,9 @@ impl Folder {
     }
 
     pub(super) fn clear_staging(&self) -> Result<(), Error> {
-        self.staged_files()?.iter().try_for_each(|file| disk::remove(file))
+        let staged = self.staged_files()?;
+        self.fence.check()?;
+        staged.iter().try_for_each(|file| disk::remove(file))
     }
 
     fn staged_files(&self) -> Result<Vec<PathBuf>, Error> {
@@ -197,6 +201,7 @@ impl Folder {
         // A commit that is incomplete must be found again, even if only its removals are left.
         let is_replacing = !self.old().is_empty() && disk::exists(&Receipt::staged(&self.path))?;
         if self.staged_files()?.is_empty() && !is_replacing {
+            self.fence.check()?;
             Receipt::leave(&self.path)?;
             fs::remove_dir(&self.staging).map_err(failed("remove", &self.staging))?;
         }

@@ -62,15 +62,17 @@ impl Children {
         Ok(())
     }
 
-    pub(super) fn end(&mut self) {
-        let deadline = Instant::now() + PATIENCE;
+    /// The error is that of passing their output on.
+    pub(super) fn end(&mut self) -> Result<(), Error> {
+        let (deadline, mut written) = (Instant::now() + PATIENCE, Ok(()));
         for (mut child, output) in self.0.drain(..) {
             while matches!(child.try_wait(), Ok(None)) && Instant::now() < deadline {
                 thread::sleep(Duration::from_millis(1));
             }
             child.kill().and_then(|()| child.wait()).ok();
-            output.join().ok();
+            written = written.and(output.join().unwrap_or(Ok(())));
         }
+        written.map_err(|cause| Error::cannot_print("standard output", cause))
     }
 }
 
@@ -83,7 +85,7 @@ fn pass_on(output: ChildStdout) -> io::Result<()> {
             lines.clear();
         }
     }
-    Ok(())
+    io::stdout().flush()
 }
 
 impl Parent {

@@ -23,12 +23,12 @@ use crate::{
     api::{
         JobResult,
         plan::Plan,
-        run::{Control, Prepared, Purpose, Sinks, Start, Storage},
+        run::{Control, Prepared, Purpose, Sinks, Start, Storage, control::cancelled},
     },
     basics::handle::Registry,
     basics::{
         codec,
-        error::{Error, ErrorKind, SentError},
+        error::{Error, SentError},
         lock::lock,
     },
     checkpoint::Checkpoint,
@@ -75,9 +75,9 @@ impl Follower {
         let endpoint = listen((&plan, &name), &secret, port, |visitor| {
             visitor.err().inspect(|error| tracing::error!("{error}"));
         })?;
+        let finished = Finished::of(&plan, &name);
         let (cached_files, cache) =
             (std::mem::take(&mut plan.cache), Cache::empty(&plan.config.temp_dir()));
-        let finished = Finished::of(&plan, &name);
         let (job, sinks) = (Prepared::new(plan, name, purpose, cache), Sinks::default());
         let started = Instant::now();
         Ok(Self {
@@ -98,17 +98,17 @@ impl Follower {
         self.control.close();
         self.endpoint.stop_listening();
         self.job.cache.remove();
-        let Self { job, sinks, parent, .. } = self;
+        let Self { sinks, parent, .. } = self;
         drop(sinks);
         parent.inspect(|parent| parent.leave(&result));
-        job.announce(result)
+        result
     }
 
     fn follow(&mut self) -> Result<JobResult, Error> {
         let mut waiting = Waiting::new();
         loop {
             if self.control.is_cancelled() {
-                return Err(Error::new(ErrorKind::Cancelled, "the job was cancelled"));
+                return Err(cancelled());
             } else if self.control.own_stop().is_some() {
                 return Ok(JobResult::unstarted(&self.job.plan, &self.job.name));
             } else if let Some(Err(error)) = self.prepared.take_if(|prepared| prepared.is_err()) {
@@ -169,7 +169,11 @@ impl Follower {
         let (mut receiver, mut briefed, mut waiting) = (None, None, Waiting::new());
         loop {
             match connection.receive().map_err(Parting::Lost)? {
-                None if !self.is_wanted() => return Err(Parting::Again),
+                None if !self.is_wanted() => {
+                    let stop = self.control.own_stop();
+                    connection.send(&stop.map_or(Report::Cancelled, Report::Signalled));
+                    return Err(Parting::Again);
+                }
                 None if briefed.is_none() && receiver.is_none() => {
                     waiting.log(|| "process 0 to gather the others, and to start".to_owned());
                 }
@@ -250,7 +254,13 @@ impl Follower {
 
     fn parting(&self, order: Order) -> Option<Parting> {
         match order {
-            Order::End { goes_on: true, .. } if self.is_wanted() => Some(Parting::Again),
+            Order::End { goes_on: true, outcome: Ok(_) } if self.is_wanted() => {
+                Some(Parting::Again)
+            }
+            Order::End { goes_on: true, outcome: Err(error) } if self.prepared.is_some() => {
+                tracing::warn!("a new process 0 has failed: {}", Error::from(error));
+                Some(Parting::Again)
+            }
             Order::End { outcome, .. } => Some(Parting::End(outcome)),
             Order::Again(cause) => {
                 tracing::warn!("{cause}; the job goes on from its last checkpoint");

@@ -1,8 +1,11 @@
 //! The followers in one attempt, for process 0 to give orders to. A single process has none.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
 };
 
 use serde::de::DeserializeOwned;
@@ -18,7 +21,7 @@ use crate::{
         error::{Error, ErrorKind},
         lock::lock,
     },
-    checkpoint::{Draft, Folder, Lease, Manifest},
+    checkpoint::{Draft, Fence, Folder, Manifest},
     flow::{Barrier, Task},
     functions::{Cache, JobInfo},
     network::Endpoint,
@@ -30,15 +33,25 @@ use crate::{
 pub(in crate::api::run) struct Followers {
     endpoint: Option<Arc<Endpoint>>,
     peers: Vec<Arc<Peer>>,
+    control: Arc<Control>,
     /// Whether they have been told to start their workers.
     have_started: AtomicBool,
-    /// Held from an order to its replies.
+    /// Held from an order until its replies have been used.
     asking: Mutex<()>,
 }
 
 impl Followers {
-    pub(super) fn new(endpoint: &Arc<Endpoint>, peers: Vec<Arc<Peer>>) -> Self {
-        Self { endpoint: Some(Arc::clone(endpoint)), peers, ..Self::default() }
+    pub(super) fn new(
+        endpoint: &Arc<Endpoint>,
+        peers: Vec<Arc<Peer>>,
+        control: &Arc<Control>,
+    ) -> Self {
+        Self {
+            endpoint: Some(Arc::clone(endpoint)),
+            peers,
+            control: Arc::clone(control),
+            ..Self::default()
+        }
     }
 
     /// Briefs them, and connects all processes to each other.
@@ -46,14 +59,13 @@ impl Followers {
         &self,
         (job, info): (&Prepared, &JobInfo),
         start: &Start,
-        lease: Option<&Lease>,
-        control: &Control,
+        fence: &Fence,
     ) -> Result<Option<Peers>, Error> {
         let Some(endpoint) = self.endpoint.clone() else { return Ok(None) };
         let JobInfo { id, attempt, attempt_id, .. } = *info;
         endpoint.expect(attempt_id);
         self.send_cache(&job.cache)?;
-        let (probe, markers) = Probe::of(&lock(&job.shared), lease, attempt_id)?;
+        let (probe, markers) = Probe::of(&lock(&job.shared), fence, attempt_id)?;
         let manifest =
             start.checkpoint.as_ref().map(|own| (own.path.clone().into(), own.manifest.nonce));
         let order =
@@ -67,7 +79,7 @@ impl Followers {
         self.have_started.store(true, SeqCst);
         self.tell(&Order::Connect(ports.clone()));
         let is_abandoned =
-            || control.is_cancelled() || self.peers.iter().any(|own| own.has_trouble());
+            || self.control.is_cancelled() || self.peers.iter().any(|own| own.has_trouble());
         let mesh = endpoint.mesh(attempt_id, &ports, is_abandoned)?;
         Ok(Some(Peers { endpoint, mesh }))
     }
@@ -121,10 +133,13 @@ impl Followers {
         &self,
         folder: &Folder,
         content: (&mut Manifest, &[Layer]),
+        timeout: Duration,
     ) -> Result<Draft, Error> {
         let (_asking, destination) = (lock(&self.asking), folder.destination()?);
         self.tell(&Order::Place(destination.clone()));
-        folder.draft(content, destination, || Ok(self.replies::<Vec<SegmentInfo>>()?.concat()))
+        let deadline = Instant::now().checked_add(timeout);
+        let others = || Ok(self.replies::<Vec<SegmentInfo>>(deadline)?.concat());
+        folder.draft(content, destination, others)
     }
 
     pub(in crate::api::run) fn activity(&self) -> u64 {
@@ -137,7 +152,9 @@ impl Followers {
     }
 
     pub(in crate::api::run) fn import_figures(&self, info: &JobInfo) -> Result<(), Error> {
-        let mut all = self.ask(&Order::SendFigures)?.into_iter();
+        let _asking = lock(&self.asking);
+        self.tell(&Order::SendFigures);
+        let mut all = self.replies(None)?.into_iter();
         all.try_for_each(|figures| Task::contain(|| Ok(info.import_figures(figures)?)))
     }
 
@@ -154,7 +171,11 @@ impl Followers {
         }
         for peer in self.peers.iter().filter(|_| self.have_started.load(SeqCst)) {
             match peer.ending() {
-                Ok(figures) => Task::contain(|| Ok(info.import_figures(figures)?))?,
+                Ok(figures) => {
+                    // Older figures may be on their way in.
+                    let _asking = lock(&self.asking);
+                    Task::contain(|| Ok(info.import_figures(figures)?))?;
+                }
                 Err(failure) => failures.push(failure),
             }
         }
@@ -169,11 +190,12 @@ impl Followers {
     fn ask<T: DeserializeOwned>(&self, order: &Order) -> Result<Vec<T>, Error> {
         let _asking = lock(&self.asking);
         self.tell(order);
-        self.replies()
+        self.replies(None)
     }
 
     /// It takes all even after an error, or one would pass for the reply to the next order.
-    fn replies<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
-        self.peers.iter().map(|peer| peer.reply()).collect::<Vec<_>>().into_iter().collect()
+    fn replies<T: DeserializeOwned>(&self, deadline: Option<Instant>) -> Result<Vec<T>, Error> {
+        let replies = self.peers.iter().map(|peer| peer.reply(&self.control, deadline));
+        replies.collect::<Vec<_>>().into_iter().collect()
     }
 }

@@ -58,7 +58,8 @@ pub(super) enum Order {
     Again(String),
     End {
         outcome: Result<Outcome, SentError>,
-        /// The job has stopped only so that some process can leave, and awaits its return.
+        /// The job has stopped only so that some process can leave, and awaits its return. With an
+        /// error, the job is another process 0's, which those that have worked for it wait for.
         goes_on: bool,
     },
 }
@@ -94,6 +95,8 @@ pub(super) enum Report {
         then: Then,
     },
     Signalled(Stop),
+    /// Before its workers have started.
+    Cancelled,
     /// Its workers have ended. Each [`Order::Connect`] leads to one of these.
     Ended(Result<Figures, (Stamp, SentError)>),
 }

@@ -33,10 +33,11 @@ pub(super) use followers::Followers;
 pub(super) use messages::Step;
 pub(super) use roster::Roster;
 
-use super::{Control, Launched, Purpose, Running};
+use super::{Control, Launched, Purpose, Running, claim_state_dir};
 use crate::{
     api::{JobResult, plan::Plan},
     basics::{config::Host, error::Error},
+    checkpoint::Fence,
     network::{Endpoint, Secret, Visitor},
 };
 
@@ -68,22 +69,21 @@ fn lead(
     control: &Arc<Control>,
     roster: &Arc<Roster>,
 ) -> Result<JobResult, Error> {
+    let mut is_refused = false;
     let run = || {
         if let Some(outcome) = roster.finished.outcome() {
             return outcome.into_result(&plan, &name, Instant::now());
         }
-        match roster.gather(control, None)? {
-            Some(followers) => {
-                let cluster = Some((Arc::clone(roster), followers));
-                Running::start(plan, name, purpose, Arc::clone(control), cluster)?.finish()
-            }
-            None => Ok(JobResult::unstarted(&plan, &name)),
-        }
+        let Some(followers) = roster.gather(control, &Fence::default())? else {
+            return Ok(JobResult::unstarted(&plan, &name));
+        };
+        let folder = claim_state_dir(&plan).inspect_err(|_| is_refused = true)?;
+        let cluster = Some((Arc::clone(roster), followers));
+        Running::start((plan, name, purpose), folder, Arc::clone(control), cluster)?.finish()
     };
     let result = run();
     control.close();
-    roster.end(&result, control);
-    result
+    roster.end(result, is_refused, control)
 }
 
 /// `first_port` is that of process 0, in a cluster on one machine.

@@ -1,8 +1,9 @@
 //! One follower, as process 0 knows it. A thread takes in what it reports.
 
 use std::{
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Condvar, Mutex},
     thread,
+    time::Instant,
 };
 
 use serde::de::DeserializeOwned;
@@ -10,14 +11,17 @@ use serde_bytes::ByteBuf;
 
 use super::messages::{Handover, Order, Report};
 use crate::{
-    api::run::{Control, Request, control::Answer},
+    api::run::{
+        Control, Request,
+        control::{Answer, cancelled},
+    },
     basics::{
         codec,
         error::{Error, ErrorKind, SentError},
         lock::lock,
     },
     functions::Figures,
-    network::{Connection, Endpoint, Visitor},
+    network::{Connection, Endpoint, RETRY, Visitor},
     runtime::{Execution, Failure, Phase, Stamp},
 };
 
@@ -77,6 +81,7 @@ impl Peer {
                 state.execution.iter().for_each(count);
             }),
             Report::Signalled(stop) => control.stop_for_another(stop),
+            Report::Cancelled => control.cancel(),
             Report::Request { savepoint, then } => {
                 let connection = Arc::clone(&self.connection);
                 let reply = move |answer: Answer| {
@@ -86,6 +91,7 @@ impl Peer {
                 control.submit(
                     Request { savepoint: savepoint.map(Into::into), then },
                     Box::new(reply),
+                    true,
                 );
             }
         }
@@ -93,7 +99,7 @@ impl Peer {
 
     fn lose(&self, error: &Error) {
         self.connection.close();
-        self.update(|state| state.loss = Some(error.into()));
+        self.update(|state| state.loss = state.loss.take().or_else(|| Some(error.into())));
     }
 
     pub(super) fn attach(&self, execution: &Arc<Execution>) {
@@ -136,23 +142,41 @@ impl Peer {
         lock(&self.state).handover.take()
     }
 
-    pub(super) fn reply<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let reply = self.wait_for(|state| state.reply.take())?;
-        codec::decode(&reply.map_err(|error| self.blame(error))?)
+    /// A follower that misses the deadline counts as lost.
+    pub(super) fn reply<T: DeserializeOwned>(
+        &self,
+        control: &Control,
+        deadline: Option<Instant>,
+    ) -> Result<T, Error> {
+        let is_late = || deadline.is_some_and(|time| time <= Instant::now());
+        let reply =
+            self.wait_for(|state| state.reply.take(), || is_late() || control.is_cancelled());
+        match reply? {
+            Some(reply) => codec::decode(&reply.map_err(|error| self.blame(error))?),
+            None if control.is_cancelled() => Err(cancelled()),
+            None => {
+                let problem = format!("process {} has not written its share in time", self.process);
+                let error = Error::new(ErrorKind::Disconnected, problem);
+                self.lose(&error);
+                Err(error)
+            }
+        }
     }
 
     /// Waits until its workers have ended.
     pub(super) fn ending(&self) -> Result<Figures, Failure> {
-        let ending = self.wait_for(|state| {
+        let take = |state: &mut State| {
             let ending = state.ending.as_mut()?;
             Some(ending.as_mut().map(std::mem::take).map_err(|failure| failure.clone()))
-        });
-        let ending = ending.map_err(|loss| (Stamp::default(), loss))?;
+        };
+        let ending = self.wait_for(take, || false).map_err(|loss| (Stamp::default(), loss))?;
+        let ending = ending.expect("the wait has no limit");
         ending.map_err(|(position, error)| (position, self.blame(error)))
     }
 
-    pub(super) fn wait_for_hang_up(&self) {
-        self.wait_for(|_| None::<()>).ok();
+    pub(super) fn wait_for_hang_up(&self, deadline: Instant) {
+        self.wait_for(|_| None::<()>, || deadline <= Instant::now()).ok();
+        self.connection.close();
     }
 
     fn blame(&self, error: SentError) -> Error {
@@ -162,13 +186,21 @@ impl Peer {
         }
     }
 
-    fn wait_for<T>(&self, mut find: impl FnMut(&mut State) -> Option<T>) -> Result<T, Error> {
-        let mut state: MutexGuard<'_, State> = lock(&self.state);
+    /// Returns `None` if `is_too_long` first.
+    fn wait_for<T>(
+        &self,
+        mut find: impl FnMut(&mut State) -> Option<T>,
+        is_too_long: impl Fn() -> bool,
+    ) -> Result<Option<T>, Error> {
         loop {
+            let mut state = lock(&self.state);
             match (find(&mut state), &state.loss) {
-                (Some(found), _) => return Ok(found),
+                (Some(found), _) => return Ok(Some(found)),
                 (None, Some(loss)) => return Err(loss.clone().into()),
-                _ => state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+                (None, None) => drop(self.changed.wait_timeout(state, RETRY)),
+            }
+            if is_too_long() {
+                return Ok(find(&mut lock(&self.state)));
             }
         }
     }

@@ -17,7 +17,7 @@ use scopeguard::ScopeGuard;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{basics::error::Error, checkpoint::Lease, functions::SharedPaths};
+use crate::{basics::error::Error, checkpoint::Fence, functions::SharedPaths};
 
 /// What process 0 sees.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub(super) type Markers = ScopeGuard<Vec<PathBuf>, fn(Vec<PathBuf>)>;
 impl Probe {
     pub(super) fn of(
         paths: &SharedPaths,
-        lease: Option<&Lease>,
+        fence: &Fence,
         attempt: u64,
     ) -> Result<(Self, Markers), Error> {
         let marker = format!(".shared-{attempt:016x}");
@@ -59,7 +59,7 @@ impl Probe {
         let describe =
             |path: &PathBuf| Ok((path.into(), Stat::of(path).map_err(unreadable(path))?));
         let files = paths.files.iter().map(describe).collect::<Result<_, Error>>()?;
-        Ok((Self { lease: lease.map(|own| own.path().into()), marker, files }, markers))
+        Ok((Self { lease: fence.path().map(Into::into), marker, files }, markers))
     }
 
     /// Segments are written by process 0's path, so that must lead there too.

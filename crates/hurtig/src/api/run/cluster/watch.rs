@@ -86,14 +86,15 @@ impl<'a> Watch<'a> {
                     || self.control.has_request()
                     || self.control.own_stop() != stop
             };
-            if execution.ends_before(None, has_news) {
-                return;
-            }
+            let has_ended = execution.ends_before(None, has_news);
             let (now, barrier, had_finished) =
                 execution.steer(|own| (own.phase(), own.passed(), own.had_all_finished()));
             if std::mem::replace(&mut phase, now) != now {
                 (now >= Phase::Ready).then(|| self.info.forget_restored());
                 self.connection.send(&Report::Reached(now));
+            }
+            if has_ended {
+                return;
             }
             if barrier.is_some() && std::mem::replace(&mut passed, barrier) != barrier {
                 self.info.awaits_checkpoint.store(false, Relaxed);
@@ -113,7 +114,7 @@ impl<'a> Watch<'a> {
 
     fn hand_over(&self, had_finished: bool) -> Result<(), Error> {
         let (snapshots, layers) = Task::contain(|| Ok(self.info.export_snapshots()?))?;
-        let transactions = self.sinks.hand_over(self.info.attempt)?;
+        let transactions = self.sinks.hand_over(self.info.attempt_id)?;
         lock(&self.state).layers = layers;
         self.connection.send(&Report::Passed(Handover { had_finished, snapshots, transactions }));
         Ok(())
@@ -134,7 +135,10 @@ impl<'a> Watch<'a> {
             Order::CountActivity => {
                 reply(connection, Ok(execution.map_or(0, |own| own.reads()) + self.info.alarms()));
             }
-            Order::RefreshFigures => reply(connection, Ok(self.info.request_accumulators())),
+            Order::RefreshFigures => {
+                self.info.request_accumulators();
+                reply(connection, Ok(()));
+            }
             Order::SendFigures => {
                 reply(connection, Task::contain(|| Ok(self.info.export_figures()?)));
             }

@@ -164,7 +164,8 @@ impl Folder {
             replaces: !old.is_empty(),
             is_resumable: self.timing == Timing::AtCheckpoints,
         };
-        let published = receipt.write(&self.path).and_then(|()| self.publish(&receipt.parts));
+        let published =
+            receipt.write(&self.path, &self.fence).and_then(|()| self.publish(&receipt.parts));
         let is_repeat = checkpoint <= self.names.last_commit();
         if published.is_err() && self.timing == Timing::AtEnd && !is_repeat {
             self.withdraw(&receipt.parts);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Part;
 use crate::{
-    CheckpointId, Error, ErrorKind,
+    CheckpointId, Error, ErrorKind, Fence,
     connectors::files::{
         RECEIPT, STAGING,
         disk::{self, failed, if_found},
@@ -50,12 +50,13 @@ impl Receipt {
         })
     }
 
-    pub(super) fn write(&self, folder: &Path) -> Result<(), Error> {
+    pub(super) fn write(&self, folder: &Path, fence: &Fence) -> Result<(), Error> {
         let path = Self::staged(folder);
         let draft = path.with_extension("new");
         let json = serde_json::to_vec(self).expect("it has only text and numbers");
         fs::write(&draft, json).map_err(failed("write to", &draft))?;
         disk::sync(&draft)?;
+        fence.check()?;
         fs::rename(&draft, &path).map_err(failed("write to", &path))?;
         disk::sync(&folder.join(STAGING))
     }
