@@ -2,8 +2,6 @@
 
 use std::any::Any;
 
-use serde::{Deserialize, Serialize};
-
 use super::labels::{Labels, take_column};
 use crate::basics::{codec, data::Data, error::Error};
 
@@ -12,7 +10,7 @@ use crate::basics::{codec, data::Data, error::Error};
 pub(crate) const BATCH_SIZE: usize = 512;
 
 /// Records in order, with what the engine knows about them.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct Batch<T> {
     pub(crate) records: Vec<T>,
     pub(crate) labels: Labels,
@@ -107,8 +105,14 @@ type Decoded = Result<Box<dyn AnyBatch>, Error>;
 impl Codec {
     pub(crate) fn of<T: Data>() -> Self {
         Self {
-            encode: |batch, bytes| codec::encode(batch.typed_ref::<T>(), bytes),
-            decode: |bytes| Ok(Box::new(codec::decode::<Batch<T>>(bytes)?)),
+            encode: |batch, bytes| {
+                let Batch { records, labels } = batch.typed_ref::<T>();
+                codec::encode(&(records, labels), bytes)
+            },
+            decode: |bytes| {
+                let (records, labels) = codec::decode::<(Vec<T>, Labels)>(bytes)?;
+                Ok(Box::new(Batch { records, labels }))
+            },
         }
     }
 }

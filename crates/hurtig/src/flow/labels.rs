@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{BATCH_SIZE, Mark, SplitId, push_mark};
 use crate::basics::{key_hash::KeyHash, origin::Origin, time::Timestamp};
 
 /// Each column is either empty or has an entry for every record.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(crate) struct Labels {
     /// Filled on the way to a keyed operator.
     pub(crate) hashes: Vec<KeyHash>,
@@ -73,6 +73,28 @@ impl Labels {
             lines: tail(&mut self.lines, at),
             split: self.split,
         }
+    }
+}
+
+/// As a tuple, since names would be repeated in every batch. The two usual columns are plain bytes.
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { hashes, times, marks, origin, lines, split } = self;
+        let hashes = Vec::from_iter(hashes.iter().map(|hash| hash.0.to_le_bytes()));
+        let times = Vec::from_iter(times.iter().map(|time| time.to_le_bytes()));
+        let [hashes, times] =
+            [hashes.as_flattened(), times.as_flattened()].map(serde_bytes::Bytes::new);
+        (hashes, times, marks, origin, lines, split).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (hashes, times, marks, origin, lines, split): (&[u8], &[u8], _, _, _, _) =
+            Deserialize::deserialize(deserializer)?;
+        let hashes = hashes.as_chunks().0.iter().map(|&hash| KeyHash(u32::from_le_bytes(hash)));
+        let times = times.as_chunks().0.iter().map(|&time| Timestamp::from_le_bytes(time));
+        Ok(Self { hashes: hashes.collect(), times: times.collect(), marks, origin, lines, split })
     }
 }
 

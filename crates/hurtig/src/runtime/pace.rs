@@ -17,11 +17,16 @@ pub(super) const ROUNDS_IN_FLIGHT: Round = 4;
 /// Records per worker. Larger rounds gain nothing, because they no longer fit the CPU's cache.
 pub(super) const MAX_SIZE: usize = 16_384;
 
+/// In a shuffle, each worker sends each a message in every round. With many workers, rounds grow so
+/// that such a message can hold this many records, which outweigh its header and its share of control.
+const RECORDS_PER_MESSAGE: usize = 256;
+
 /// A round that takes less than this may grow, and one that takes twice as long must shrink.
 const QUICK: Duration = Duration::from_millis(25);
 
 pub(super) struct Pace {
     size: usize,
+    max_size: usize,
     under_way: VecDeque<Sample>,
     /// The least time that any round took. Shrinking cannot save that much, and on a crowded
     /// machine it may well exceed `QUICK`.
@@ -37,8 +42,9 @@ struct Sample {
 }
 
 impl Pace {
-    pub(super) fn new() -> Self {
-        Self { size: 1, under_way: VecDeque::new(), floor: Duration::MAX, parts: 0 }
+    pub(super) fn new(workers: usize) -> Self {
+        let max_size = MAX_SIZE.max(workers * RECORDS_PER_MESSAGE);
+        Self { size: 1, max_size, under_way: VecDeque::new(), floor: Duration::MAX, parts: 0 }
     }
 
     /// Records per worker in the next round.
@@ -67,7 +73,7 @@ impl Pace {
                 let fitting = sample.size as f64 * quick.div_duration_f64(took);
                 self.size = self.size.min(fitting as usize).max(1);
             } else if took < quick && sample.full && sample.size == self.size {
-                self.size = (self.size * 2).min(MAX_SIZE);
+                self.size = (self.size * 2).min(self.max_size);
             }
         }
     }
@@ -89,13 +95,20 @@ mod tests {
 
     #[test]
     fn grows_while_quick_and_shrinks_under_a_slow_sink() {
-        let mut pace = Pace::new();
+        let mut pace = Pace::new(2);
         assert_eq!(settle(&mut pace, |size| Duration::from_nanos(10) * size as u32), MAX_SIZE);
         assert!(settle(&mut pace, |size| Duration::from_millis(10) * size as u32) <= 5);
     }
 
     #[test]
     fn a_fixed_delay_does_not_keep_rounds_small() {
-        assert_eq!(settle(&mut Pace::new(), |_| Duration::from_millis(200)), MAX_SIZE);
+        assert_eq!(settle(&mut Pace::new(2), |_| Duration::from_millis(200)), MAX_SIZE);
+    }
+
+    #[test]
+    fn messages_do_not_shrink_beyond_64_workers() {
+        for workers in [64, 128, 256] {
+            assert_eq!(settle(&mut Pace::new(workers), |_| Duration::ZERO) / workers, 256);
+        }
     }
 }

@@ -56,7 +56,7 @@ fn report_failure(execution: &Execution, link: &Link) {
 fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker: &Waker) {
     let (rounds, stage) = (&link.rounds, &execution.graph().stages[link.stage]);
     let workers_per_instance = execution.graph().workers().div_ceil(stage.parallelism);
-    let mut pace = Pace::new();
+    let mut pace = Pace::new(execution.graph().workers());
     let (mut deadline, mut participant) = (None, Participant::default());
     link.take_turn();
     chain.open();

@@ -24,6 +24,9 @@ use crate::{
 /// More than any round has, unless records multiply on the way.
 const PART_SIZE: usize = 1 << 16;
 
+/// With many receivers, rounds are larger, and so is a part.
+const PART_SIZE_PER_RECEIVER: usize = 512;
+
 type Open = dyn Fn(Box<dyn Channel>, usize) -> Box<dyn Operator> + Send + Sync;
 
 /// How records get from the instances of one operator to those of the next.
@@ -153,11 +156,13 @@ struct Partitioner {
     outbox: Box<dyn Outbox>,
     /// Records, and 1 for each batch without any.
     held: usize,
+    part_size: usize,
 }
 
 impl Partitioner {
     fn boxed(channel: Box<dyn Channel>, outbox: impl Outbox + 'static) -> Box<dyn Operator> {
-        Box::new(Self { channel, outbox: Box::new(outbox), held: 0 })
+        let part_size = PART_SIZE.max(channel.receivers().len() * PART_SIZE_PER_RECEIVER);
+        Box::new(Self { channel, outbox: Box::new(outbox), held: 0, part_size })
     }
 }
 
@@ -165,7 +170,7 @@ impl Operator for Partitioner {
     fn push(&mut self, _: usize, batch: &mut dyn AnyBatch) -> Result {
         self.held += batch.len().max(1);
         self.outbox.add(batch)?;
-        if self.held >= PART_SIZE {
+        if self.held >= self.part_size {
             self.end_round()?;
             self.channel.end_part();
         }
