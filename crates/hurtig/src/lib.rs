@@ -120,6 +120,7 @@ mod guide {
         time "docs/time.md"
         windows "docs/windows.md"
         state "docs/state.md"
+        formats "docs/formats.md"
         testing "docs/testing.md"
     }
 }

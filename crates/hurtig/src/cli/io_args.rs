@@ -5,9 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::de::DeserializeOwned;
+
 use crate::{
-    Data, Environment, Result, Stream, StreamSink,
-    connectors::{FileSink, SocketSink, TextSource, tcp_address},
+    Data, DeadLetter, Environment, Result, SideOutput, Stream, StreamSink,
+    connectors::{FileSink, Format, SocketSink, Text, TextSource, tcp_address},
 };
 
 /// `--input`, `--output` and `--dead-letters`.
@@ -37,12 +39,45 @@ impl IoArgs {
         sample: &str,
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Stream<T> {
-        // Not named after the path, so that the input can move between two runs of a job.
-        let text =
-            env.read_text(TextSource::address_or(self.input.as_ref(), sample).named("Input"));
-        let Some(address) = &self.dead_letters else { return text.parse(parse) };
+        let text = env.read_text(self.source(sample));
+        self.with_dead_letters(env, |letters| {
+            letters.into_iter().fold(text, Text::dead_letters_to).parse(parse)
+        })
+    }
+
+    /// The records of `--input`, or else those of `sample`, from CSV or JSON Lines.
+    #[track_caller]
+    pub fn read_records<T: DeserializeOwned + Send + 'static>(
+        &self,
+        env: &Environment,
+        sample: &str,
+        format: Format,
+    ) -> Stream<T> {
+        self.with_dead_letters(env, |letters| {
+            let format = letters.into_iter().fold(format, Format::dead_letters_to);
+            env.read_records(self.source(sample), format)
+        })
+    }
+
+    /// Whether `--input` is standard input or a socket, which may never end.
+    pub fn is_live(&self) -> bool {
+        self.source("").is_live()
+    }
+
+    /// It is not named after the path, so that the input can move between two runs of a job.
+    fn source(&self, sample: &str) -> TextSource {
+        TextSource::address_or(self.input.as_ref(), sample).named("Input")
+    }
+
+    #[track_caller]
+    fn with_dead_letters<T: Send + 'static>(
+        &self,
+        env: &Environment,
+        read: impl FnOnce(Option<SideOutput<DeadLetter<String>>>) -> Stream<T>,
+    ) -> Stream<T> {
+        let Some(address) = &self.dead_letters else { return read(None) };
         let letters = env.side_output("dead-letters");
-        let records = text.dead_letters_to(letters).parse(parse);
+        let records = read(Some(letters));
         write_to(records.side_output(letters), address, "dead-letter").name("Dead letters");
         records
     }

@@ -16,10 +16,12 @@
 //! # Ok::<(), hurtig::Error>(())
 //! ```
 
+mod format_args;
 mod io_args;
 mod job_args;
 mod own_flags;
 
+pub use format_args::FormatArgs;
 pub use io_args::IoArgs;
 pub use job_args::JobArgs;
 

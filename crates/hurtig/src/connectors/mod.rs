@@ -6,6 +6,7 @@
 //! | an iterator that may block | [`from_iter`](crate::Environment::from_iter) | if its `size_hint` says so |
 //! | an iterator per instance | [`generate`](crate::Environment::generate) | yes, or [no](crate::Environment::generate_endless) |
 //! | a text file or folder | [`read_text_file`](crate::Environment::read_text_file), [`TextSource`] | yes |
+//! | CSV or JSON Lines, from any text source | [`read_records`](crate::Environment::read_records) | as the source is |
 //! | standard input, a socket | [`read_stdin`](crate::Environment::read_stdin), [`socket_text_stream`](crate::Environment::socket_text_stream) | no |
 //!
 //! | Sink | Added by |
@@ -17,8 +18,10 @@
 //! | memory, nowhere | [`collect`](crate::Stream::collect), [`discard`](crate::Stream::discard) |
 
 mod collect;
+mod compression;
 mod feed;
 mod files;
+mod formats;
 mod generated;
 mod generator;
 mod line_writer;
@@ -30,7 +33,9 @@ mod text;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use collect::Collected;
+pub use compression::Compression;
 pub use files::{FileSink, TextFileSink};
+pub use formats::{Csv, Encoder, Format, JsonLines, Lines, Moment};
 pub use print::PrintSink;
 pub use socket::SocketSink;
 pub(crate) use socket::tcp_address;

@@ -20,7 +20,7 @@ fn disorderly(n: u64, random: &dyn Fn(u64) -> u64) -> String {
 
 /// An example, and each of its inputs. Which rows of a join are late depends on timing, so those
 /// have none.
-const INPUTS: [(&str, &[(&str, Line)]); 12] = [
+const INPUTS: [(&str, &[(&str, Line)]); 13] = [
     ("accumulators", &[("--input", sentence)]),
     ("broadcast_variable", &[("--input", sentence), ("--words", |n, _| format!("go {}", n % 9))]),
     ("distinct_users", &[("--input", |_, r| format!("g{} u{}", r(50), r(500)))]),
@@ -45,6 +45,13 @@ const INPUTS: [(&str, &[(&str, Line)]); 12] = [
         ],
     ),
     ("rule_filter", &[("--input", sentence), ("--rules", |_, r| format!("error {}", r(3)))]),
+    (
+        "sensor_windows",
+        &[("--input", |n, r| match n {
+            0 => "Time;Note;Sensor;Temperature".to_owned(),
+            _ => format!("{};\"two\nlines\";s{};{},5", r(3_000_000), r(20), r(90)),
+        })],
+    ),
     ("sessions", &[("--input", disorderly)]),
     ("temperature_jump", &[("--input", |_, r| format!("s{} {}", r(100), r(30)))]),
     (

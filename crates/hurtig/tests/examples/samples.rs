@@ -2,7 +2,7 @@
 
 use crate::{execute, support::*};
 
-pub(crate) const SAMPLES: [(&str, &[&str]); 12] = [
+pub(crate) const SAMPLES: [(&str, &[&str]); 13] = [
     ("accumulators", &["hello flink", "hello rust", "goodbye jvm", "hello-lines: 2"]),
     ("broadcast_variable", &["we write rust", "she writes swift"]),
     ("distinct_users", &["shop 1", "shop 2", "blog 1", "shop 2", "shop 3"]),
@@ -12,6 +12,7 @@ pub(crate) const SAMPLES: [(&str, &[&str]); 12] = [
     ("order_payments", &["1 kettle 24.90 30000", "3 sofa 200.00 60000", "3 sofa 199.00 120000"]),
     ("rewards", &["1 Ada", "2 Bo"]),
     ("rule_filter", &["error\tdisk error on a", "unmatched> all is well", "error\terror 42 on b"]),
+    ("sensor_windows", &["boiler 1772366400000 2 36.25", "freezer 1772366460000 1 -18"]),
     (
         "sessions",
         &[

@@ -13,7 +13,11 @@ use super::{
     folder::{Folder, Parts},
     part_writer::{PartWriter, Rolling},
 };
-use crate::{CheckpointId, JobContext, Result, RuntimeContext, Sink, TimeDomain, local_path};
+use crate::{
+    CheckpointId, JobContext, Result, RuntimeContext, Sink, TimeDomain,
+    connectors::{Compression, Encoder, Lines},
+    local_path,
+};
 
 /// Writes each record as a line, exactly once, into files named `part-<checkpoint>-<number>-<job>`.
 ///
@@ -40,7 +44,9 @@ use crate::{CheckpointId, JobContext, Result, RuntimeContext, Sink, TimeDomain, 
 /// assert_eq!(lines.take_sorted(), ["1", "3"]);
 /// # Ok::<(), hurtig::BoxError>(())
 /// ```
-pub struct FileSink<T> {
+pub struct FileSink<T, E = Lines> {
+    encoder: E,
+    compression: Option<Compression>,
     path: PathBuf,
     overwrite: bool,
     rolling: Rolling,
@@ -52,12 +58,30 @@ impl<T> FileSink<T> {
     /// A sink into this folder, which is created if need be.
     pub fn new(folder: impl AsRef<Path>) -> Self {
         Self {
+            encoder: Lines,
+            compression: None,
             path: folder.as_ref().to_owned(),
             overwrite: false,
             rolling: Rolling { bytes: 128 << 20, interval: Duration::from_secs(10) },
             buckets: Arc::new(Buckets::none()),
             folder: None,
         }
+    }
+
+    /// Writes the records in another form, such as [`Csv`](crate::connectors::Csv) or
+    /// [`JsonLines`](crate::connectors::JsonLines).
+    #[doc(alias = "forRowFormat")]
+    pub fn encoded_as<E: Encoder<T>>(self, encoder: E) -> FileSink<T, E> {
+        let Self { compression, path, overwrite, rolling, buckets, folder, .. } = self;
+        FileSink { encoder, compression, path, overwrite, rolling, buckets, folder }
+    }
+}
+
+impl<T, E> FileSink<T, E> {
+    /// Compresses each file.
+    #[must_use]
+    pub fn compressed(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
     }
 
     /// Replaces the output of an earlier job, once there is new output to publish.
@@ -124,8 +148,8 @@ impl<T> FileSink<T> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Display + 'static> Sink<T> for FileSink<T> {
-    type Writer = PartWriter<T>;
+impl<T: 'static, E: Encoder<T>> Sink<T> for FileSink<T, E> {
+    type Writer = PartWriter<T, E>;
     type Transaction = Parts;
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
@@ -137,13 +161,19 @@ impl<T: Display + 'static> Sink<T> for FileSink<T> {
         Ok(())
     }
 
-    fn open(&self, rt: &mut RuntimeContext) -> Result<PartWriter<T>> {
-        Ok(PartWriter::new(self.folder(), self.rolling, &self.buckets, rt))
+    fn open(&self, rt: &mut RuntimeContext) -> Result<PartWriter<T, E>> {
+        Ok(PartWriter::new(
+            self.folder(),
+            self.rolling,
+            &self.buckets,
+            (self.encoder.clone(), self.compression),
+            rt,
+        ))
     }
 
     fn pre_commit(
         &self,
-        writer: &mut PartWriter<T>,
+        writer: &mut PartWriter<T, E>,
         checkpoint: CheckpointId,
     ) -> Result<Option<Parts>> {
         Ok(writer.hand_over(checkpoint)?)
@@ -170,7 +200,7 @@ impl<T: Display + 'static> Sink<T> for FileSink<T> {
     }
 }
 
-impl<T> fmt::Debug for FileSink<T> {
+impl<T, E> fmt::Debug for FileSink<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileSink").field("path", &self.path).finish_non_exhaustive()
     }

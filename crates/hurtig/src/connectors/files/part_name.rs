@@ -32,7 +32,12 @@ impl PartName {
     pub(super) fn parse(name: &str) -> Option<Self> {
         let mut fields = name.strip_prefix("part-")?.splitn(3, '-');
         let (checkpoint, number) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Self { checkpoint, number, job: fields.next()?.to_owned(), attempt: None })
+        Some(Self {
+            checkpoint,
+            number,
+            job: fields.next()?.split('.').next()?.to_owned(),
+            attempt: None,
+        })
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::{
     collections::{BTreeMap, btree_map::OccupiedEntry},
-    fmt::{self, Display},
-    mem,
+    fmt, mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -16,7 +15,7 @@ use super::{
 };
 use crate::{
     CheckpointId, Context, Error, Result, RuntimeContext, SinkFunction,
-    connectors::line_writer::{BUFFER_BYTES, push_line},
+    connectors::{Compression, Encoder, line_writer::BUFFER_BYTES},
 };
 
 #[derive(Clone, Copy)]
@@ -26,7 +25,9 @@ pub(super) struct Rolling {
 }
 
 /// An instance of a [`FileSink`](super::FileSink). It stages one file at a time for each bucket.
-pub struct PartWriter<T> {
+pub struct PartWriter<T, E> {
+    encoder: E,
+    compression: Option<Compression>,
     folder: Arc<Folder>,
     rolling: Rolling,
     buckets: Arc<Buckets<T>>,
@@ -41,27 +42,34 @@ pub struct PartWriter<T> {
 struct Growing {
     part: Part,
     unwritten: String,
+    compression: Option<Compression>,
     roll_at: Option<Instant>,
 }
 
 impl Growing {
     fn write_out(&mut self, folder: &Folder) -> Result<(), Error> {
         if !self.unwritten.is_empty() {
-            folder.stage(&mut self.part, self.unwritten.as_bytes())?;
+            let text = self.unwritten.as_bytes();
+            let piece = self.compression.map(|own| own.piece(text)).transpose();
+            let piece = piece.map_err(|cause| Error::io("cannot compress the output", cause))?;
+            folder.stage(&mut self.part, piece.as_deref().unwrap_or(text))?;
             self.unwritten.clear();
         }
         Ok(())
     }
 }
 
-impl<T> PartWriter<T> {
+impl<T, E: Encoder<T>> PartWriter<T, E> {
     pub(super) fn new(
         folder: &Arc<Folder>,
         rolling: Rolling,
         buckets: &Arc<Buckets<T>>,
+        (encoder, compression): (E, Option<Compression>),
         rt: &RuntimeContext,
     ) -> Self {
         Self {
+            encoder,
+            compression,
             folder: Arc::clone(folder),
             rolling,
             buckets: Arc::clone(buckets),
@@ -82,13 +90,14 @@ impl<T> PartWriter<T> {
     }
 
     #[cold]
-    fn start(&mut self) -> &mut Growing {
-        let name = self.namer.next();
-        let part = Part { bucket: self.bucket.clone(), name, bytes: 0 };
+    fn start(&self) -> Growing {
+        let extension =
+            [E::EXTENSION, self.compression.map_or("", Compression::extension)].concat();
+        let part =
+            Part { bucket: self.bucket.clone(), name: self.namer.next(), extension, bytes: 0 };
         let roll_at = Instant::now().checked_add(self.rolling.interval);
         let roll_at = roll_at.filter(|_| self.folder.timing != Timing::AtEnd);
-        let growing = Growing { part, unwritten: String::new(), roll_at };
-        self.growing.entry(self.bucket.clone()).or_insert(growing)
+        Growing { part, unwritten: String::new(), compression: self.compression, roll_at }
     }
 
     fn roll(&mut self, files: impl IntoIterator<Item = Growing>) -> Result<(), Error> {
@@ -103,7 +112,7 @@ impl<T> PartWriter<T> {
     }
 }
 
-impl<T: Display + 'static> SinkFunction<T> for PartWriter<T> {
+impl<T: 'static, E: Encoder<T>> SinkFunction<T> for PartWriter<T, E> {
     fn invoke(&mut self, record: T, ctx: &mut Context) -> Result {
         // Looking the empty name up would take several times as long as writing a number.
         let file = if self.buckets.is_empty() {
@@ -112,11 +121,14 @@ impl<T: Display + 'static> SinkFunction<T> for PartWriter<T> {
             self.buckets.assign(&record, &ctx.time, &mut self.bucket)?;
             self.growing.get_mut(&self.bucket)
         };
-        let file = match file {
-            Some(file) => file,
-            None => self.start(),
+        let (file, is_first) = match file {
+            Some(file) => (file, false),
+            None => {
+                let new = self.start();
+                (self.growing.entry(self.bucket.clone()).or_insert(new), true)
+            }
         };
-        push_line(&mut file.unwritten, &record)?;
+        self.encoder.encode(&record, is_first, &mut file.unwritten)?;
         let (written, unwritten) = (file.part.bytes, file.unwritten.len());
         if written + unwritten as u64 >= self.rolling.bytes {
             let full = self.growing.remove(&self.bucket);
@@ -154,7 +166,7 @@ impl<T: Display + 'static> SinkFunction<T> for PartWriter<T> {
     }
 }
 
-impl<T> fmt::Debug for PartWriter<T> {
+impl<T, E> fmt::Debug for PartWriter<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PartWriter").field("folder", &self.folder).finish_non_exhaustive()
     }

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Origin;
+use crate::{Origin, connectors::formats::Layout};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Block {
@@ -26,6 +26,8 @@ pub(super) struct TextFile {
 pub(super) struct Chunk {
     /// How many lines come before these.
     pub(super) skipped: u64,
+    /// Set if they are rows of CSV.
+    pub(super) layout: Option<Arc<Layout>>,
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -39,6 +41,10 @@ impl Chunk {
     pub(super) fn push(&mut self, line: &[u8]) {
         self.bytes.extend_from_slice(line);
         self.ends.push(self.bytes.len());
+    }
+
+    pub(super) fn text(&self) -> &[u8] {
+        &self.bytes
     }
 
     pub(super) fn lines(&self) -> usize {
@@ -55,6 +61,7 @@ impl Chunk {
         let start = offset(lines.start);
         Self {
             skipped: self.skipped + lines.start as u64,
+            layout: self.layout.clone(),
             bytes: self.bytes[start..offset(lines.end)].to_vec(),
             ends: self.ends[lines].iter().map(|end| end - start).collect(),
         }

@@ -48,10 +48,14 @@ pub fn fields<T: Fields>(line: &str) -> Result<T> {
 
 #[cold]
 fn bad_field(number: usize, text: &str, cause: BoxError) -> BoxError {
-    let shown: String = text.chars().take(SHOWN_CHARS).collect();
-    let more = if shown.len() < text.len() { "…" } else { "" };
-    let message = format!("field {number}, `{}{more}`", shown.escape_debug());
+    let message = format!("field {number}, `{}`", abridged(text));
     Error::new(ErrorKind::Function, message).caused_by(cause).into()
+}
+
+/// A value, as an error shows it.
+pub(in crate::connectors) fn abridged(text: &str) -> String {
+    let shown: String = text.chars().take(SHOWN_CHARS).collect();
+    format!("{}{}", shown.escape_debug(), if shown.len() < text.len() { "…" } else { "" })
 }
 
 macro_rules! tuples {

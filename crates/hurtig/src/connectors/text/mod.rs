@@ -9,14 +9,16 @@ mod fields;
 mod file_range;
 mod lines;
 mod reader;
+mod rows;
 mod source;
 mod splitter;
 
 use std::{fs::File, path::Path, sync::Arc};
 
 use block::Block;
+pub(super) use fields::abridged;
 pub use fields::{Fields, fields};
-use reader::BlockReader;
+use reader::{BlockReader, SetLayout};
 pub use source::TextSource;
 use splitter::Splitter;
 
@@ -134,8 +136,22 @@ impl Text {
     where
         F: for<'a> ProcessFunction<&'a str, Out = T>,
     {
-        let Self { blocks, max_line_bytes, letters, .. } = self;
-        blocks.process(name, move |rt| Ok(BlockReader::new(open(rt)?, max_line_bytes, letters)))
+        Self { name: name.to_owned(), ..self }.process_rows(open, |_, _| {})
+    }
+
+    #[track_caller]
+    pub(super) fn process_rows<F, T: Send + 'static>(
+        self,
+        open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
+        set_layout: SetLayout<F>,
+    ) -> Stream<T>
+    where
+        F: for<'a> ProcessFunction<&'a str, Out = T>,
+    {
+        let Self { blocks, name, max_line_bytes, letters } = self;
+        blocks.process(&name, move |rt| {
+            Ok(BlockReader::new(open(rt)?, set_layout, max_line_bytes, letters))
+        })
     }
 
     #[track_caller]
@@ -164,7 +180,7 @@ where
 }
 
 #[inline]
-fn is_blank(line: &str) -> bool {
+pub(super) fn is_blank(line: &str) -> bool {
     !line.as_bytes().first().is_some_and(u8::is_ascii_graphic) && line.trim_start().is_empty()
 }
 

@@ -5,12 +5,19 @@ use super::{
     file_range::RangeReader,
     lines::{self, BadLine, Lines},
 };
-use crate::{Collector, Context, DeadLetter, Origin, ProcessFunction, Result, SideOutput};
+use crate::{
+    Collector, Context, DeadLetter, Origin, ProcessFunction, Result, SideOutput,
+    connectors::formats::Layout,
+};
 
 pub(super) struct BlockReader<F> {
     ranges: RangeReader,
     lines: LineHandler<F>,
+    set_layout: SetLayout<F>,
 }
+
+/// Tells a function what the next lines are rows of.
+pub(super) type SetLayout<F> = fn(&mut F, Option<&Layout>);
 
 struct LineHandler<F> {
     function: F,
@@ -21,11 +28,13 @@ struct LineHandler<F> {
 impl<F> BlockReader<F> {
     pub(super) fn new(
         function: F,
+        set_layout: SetLayout<F>,
         max_line_bytes: usize,
         letters: Option<SideOutput<DeadLetter<String>>>,
     ) -> Self {
         Self {
             ranges: RangeReader::default(),
+            set_layout,
             lines: LineHandler { function, max_line_bytes, letters },
         }
     }
@@ -48,11 +57,13 @@ where
         match block {
             Block::Chunk { input, chunk } => {
                 out.set_origin(Some(Origin::new(&*input)));
+                (self.set_layout)(&mut self.lines.function, chunk.layout.as_deref());
                 self.lines.unchecked(chunk.numbered(), ctx, out)
             }
             Block::Range { file, bytes } => {
                 let (origin, bytes) = self.ranges.read(&file, bytes, self.lines.max_line_bytes)?;
                 out.set_origin(Some(origin));
+                (self.set_layout)(&mut self.lines.function, None);
                 // One check of the whole block is many times faster than one of each line.
                 match simdutf8::basic::from_utf8(bytes) {
                     Ok(text) if text.len() <= self.lines.max_line_bytes => {

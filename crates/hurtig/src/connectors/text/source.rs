@@ -26,6 +26,7 @@ use super::{Block, MAX_LINE_BYTES};
 use crate::{
     Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
     connectors::{
+        formats::Sniffer,
         lock,
         reading::Reading,
         socket::{connect, tcp_address},
@@ -35,7 +36,7 @@ use crate::{
 /// Where lines of text come from, for [`Environment::read_text`](crate::Environment::read_text).
 ///
 /// Text is UTF-8, or UTF-16 with a byte-order mark. A line ends at LF, CRLF or CR, and the last
-/// needs no end.
+/// needs no end. Files may be compressed with gzip or zstd.
 ///
 /// A restored job reads on in files and strings from exactly where it was, also in files that have
 /// grown or are new in a folder. It refuses to if a file has been removed, has become shorter, or
@@ -46,6 +47,8 @@ pub struct TextSource {
     pub(super) identity: Option<String>,
     pub(super) max_line_bytes: usize,
     delimiter: Option<String>,
+    /// Set if the lines may be rows of CSV.
+    sniffer: Option<Sniffer>,
     connections: Option<u32>,
 }
 
@@ -109,6 +112,7 @@ impl TextSource {
             identity: None,
             max_line_bytes: MAX_LINE_BYTES,
             delimiter: None,
+            sniffer: None,
             connections: Some(1),
         }
     }
@@ -139,6 +143,15 @@ impl TextSource {
     #[must_use]
     pub fn max_connections(self, connections: Option<u32>) -> Self {
         Self { connections, ..self }
+    }
+
+    /// Whether it is standard input or a socket, which may never end.
+    pub fn is_live(&self) -> bool {
+        matches!(self.address, Address::Stdin | Address::Socket(_))
+    }
+
+    pub(in crate::connectors) fn sniffed_by(self, sniffer: Sniffer) -> Self {
+        Self { sniffer: Some(sniffer), ..self }
     }
 
     pub(super) fn name(&self) -> String {
@@ -181,10 +194,7 @@ impl Source for Blocks {
     type Reader = Cutter;
 
     fn boundedness(&self) -> Boundedness {
-        match self.text.address {
-            Address::Paths(_) | Address::String { .. } => Boundedness::Bounded,
-            Address::Stdin | Address::Socket(_) => Boundedness::Unbounded,
-        }
+        if self.text.is_live() { Boundedness::Unbounded } else { Boundedness::Bounded }
     }
 
     fn is_replayable(&self) -> bool {
@@ -204,6 +214,8 @@ impl Source for Blocks {
         if self.text.delimiter.as_deref() == Some("") {
             return Err(Error::new(ErrorKind::Invalid, "the delimiter must not be empty").into());
         }
+        let checked = self.text.sniffer.as_ref().map_or(Ok(()), Sniffer::check);
+        checked.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
             Address::Paths(paths) => {

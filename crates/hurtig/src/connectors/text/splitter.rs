@@ -27,10 +27,24 @@ pub(super) struct Position {
 pub(super) struct SplitLines {
     pub(super) chunk: Chunk,
     /// Where each ends in the input, before that is decoded.
-    offsets: Vec<u64>,
+    pub(super) offsets: Vec<u64>,
 }
 
 impl SplitLines {
+    pub(super) fn push(&mut self, line: &[u8], offset: u64) {
+        self.chunk.push(line);
+        self.offsets.push(offset);
+    }
+
+    /// This many of the lines, or more if that would end within a row.
+    pub(super) fn whole(&self, lines: usize) -> usize {
+        lines
+            + self.offsets[lines..]
+                .iter()
+                .take_while(|&&end| end == self.offsets[lines - 1])
+                .count()
+    }
+
     /// The position after this many of the lines, which must be at least one.
     pub(super) fn position(&self, lines: usize) -> Position {
         Position { offset: self.offsets[lines - 1], line: self.chunk.skipped + lines as u64 }
@@ -41,10 +55,10 @@ impl SplitLines {
 /// that whoever checks it refuses it with its number.
 pub(super) struct Splitter {
     input: Box<dyn Read + Send>,
-    name: String,
+    pub(super) name: String,
     /// `None` for any line break.
     delimiter: Option<Vec<u8>>,
-    max_line_bytes: usize,
+    pub(super) max_line_bytes: usize,
     encoding: Decoding,
     raw: Vec<u8>,
     /// The start of a line, in UTF-8, and how much of it is known to hold no delimiter.
@@ -146,9 +160,8 @@ impl Splitter {
         if std::mem::take(&mut self.is_resuming) {
             return if line.is_empty() { Ok(()) } else { Err(self.continued()) };
         }
-        lines.chunk.push(&self.partial[line.clone()]);
-        self.pass(line);
-        lines.offsets.push(self.offset);
+        self.pass(line.clone());
+        lines.push(&self.partial[line], self.offset);
         Ok(())
     }
 

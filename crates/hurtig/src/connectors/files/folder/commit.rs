@@ -42,6 +42,8 @@ pub struct Parts {
 pub(crate) struct Part {
     pub(crate) bucket: String,
     pub(crate) name: PartName,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) extension: String,
     pub(crate) bytes: u64,
 }
 
@@ -51,7 +53,7 @@ impl Part {
     }
 
     fn published(&self, folder: &Path) -> PathBuf {
-        folder.join(&self.bucket).join(self.name.to_string())
+        folder.join(&self.bucket).join(format!("{}{}", self.name, self.extension))
     }
 
     /// Whether it has been published in `folder`, even if a consumer has taken it since.

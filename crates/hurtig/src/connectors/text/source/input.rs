@@ -15,9 +15,15 @@ use walkdir::WalkDir;
 
 use crate::{
     Error,
-    connectors::text::{lines::escape_invalid, splitter::has_wide_start},
+    connectors::{
+        Compression,
+        formats::Sniffer,
+        text::{lines::escape_invalid, splitter::has_wide_start},
+    },
     local_path,
 };
+
+const START_BYTES: usize = 64;
 
 pub(super) struct Input {
     /// For errors, and for the watermark of its split.
@@ -62,18 +68,47 @@ impl Input {
         })
     }
 
-    /// Enough of its start to tell the encoding.
+    /// Its text from an offset on, up to the size that it had at the start.
+    pub(super) fn text_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        // The files of `/proc` have text, but no size.
+        let end = if self.size == 0 { u64::MAX } else { self.size };
+        let Some(compression) = self.compression()? else {
+            return Ok(Box::new(
+                Reader { bytes: self.open()?, offset }.take(end.saturating_sub(offset)),
+            ));
+        };
+        let mut text = compression.decoder(Reader { bytes: self.open()?, offset: 0 }.take(end))?;
+        if io::copy(&mut text.by_ref().take(offset), &mut io::sink())? < offset {
+            return Err(io::Error::other("it ends before the part that had been read"));
+        }
+        Ok(text)
+    }
+
+    fn compression(&self) -> io::Result<Option<Compression>> {
+        let is_file = matches!(self.content, Content::File(_));
+        Ok(if is_file { Compression::of(&self.open()?.range(0..4)?) } else { None })
+    }
+
+    /// Enough of the start of its text to tell the encoding and the format.
     pub(super) fn start(&self) -> io::Result<Vec<u8>> {
-        self.open()?.range(0..4)
+        let mut start = Vec::with_capacity(START_BYTES);
+        self.text_from(0)?.take(START_BYTES as u64).read_to_end(&mut start).map(|_| start)
     }
 
     /// The path of a regular UTF-8 file, and where its text starts. Any other input must be read
     /// from start to end.
-    pub(super) fn as_utf8_file(&self) -> io::Result<Option<(&Path, u64)>> {
+    pub(super) fn as_utf8_file(
+        &self,
+        sniffer: Option<&Sniffer>,
+    ) -> io::Result<Option<(&Path, u64)>> {
         let (Content::File(path), 1..) = (&self.content, self.size) else { return Ok(None) };
-        let start = self.start()?;
+        let start = self.open()?.range(0..START_BYTES as u64)?;
         let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((UTF_8, 0));
-        Ok((encoding == UTF_8 && !has_wide_start(&start)).then_some((path, mark as u64)))
+        let is_plain =
+            encoding == UTF_8 && !has_wide_start(&start) && Compression::of(&start).is_none();
+        let is_json =
+            |own: &Sniffer| own.is_json(&String::from_utf8_lossy(&start[mark..])) == Some(true);
+        Ok((is_plain && sniffer.is_none_or(is_json)).then_some((path, mark as u64)))
     }
 }
 
@@ -81,6 +116,17 @@ pub(super) enum Bytes {
     File(File),
     Text(Arc<[u8]>),
     Pipe(File),
+}
+
+struct Reader {
+    bytes: Bytes,
+    offset: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.bytes.read_at(buffer, self.offset).inspect(|&count| self.offset += count as u64)
+    }
 }
 
 impl Bytes {

@@ -6,17 +6,14 @@ use std::{
     task::Poll,
 };
 
-use super::{
-    TextSource,
-    input::{Bytes, Input},
-    positions::Reached,
-};
+use super::{TextSource, input::Input, positions::Reached};
 use crate::{
     Collector, Error, Origin, Result, SourceContext,
     connectors::{
         feed::Feed,
         text::{
             block::{Block, TextFile},
+            rows::{Rows, Start},
             splitter::{Position, SplitLines, Splitter},
         },
     },
@@ -83,8 +80,9 @@ impl Inputs {
     ) -> Result<Progress> {
         let input = &self.all[index];
         if self.source.delimiter.is_none()
-            && let Some((path, start)) =
-                input.as_utf8_file().map_err(|cause| input.unreadable(cause))?
+            && let Some((path, start)) = input
+                .as_utf8_file(self.source.sniffer.as_ref())
+                .map_err(|cause| input.unreadable(cause))?
         {
             let file = Arc::new(TextFile { origin: Origin::new(path), text: start..input.size });
             // The next line starts somewhere after the first byte of the line break.
@@ -100,8 +98,15 @@ impl Inputs {
             Some(stream) => self.split(index, stream),
             None => self.splitter(index, after)?,
         };
-        let (input, feed) =
-            (self.all[index].name.as_str().into(), Feed::start(splitter, CHUNKS_AHEAD)?);
+        let feed = match self.source.sniffer.clone() {
+            Some(sniffer) => {
+                let beginning = after.map(|_| self.splitter(index, None)).transpose()?;
+                let start = Start { sniffer, beginning, is_live: !self.all[index].is_replayable() };
+                Feed::start(Rows::new(splitter, start), CHUNKS_AHEAD)?
+            }
+            None => Feed::start(splitter, CHUNKS_AHEAD)?,
+        };
+        let input = self.all[index].name.as_str().into();
         Ok(Progress::Chunks { input, feed, lines: SplitLines::default(), taken: 0, is_probe })
     }
 
@@ -111,10 +116,8 @@ impl Inputs {
         after: Option<Position>,
     ) -> Result<Splitter, Error> {
         let (input, offset) = (&self.all[index], after.map_or(0, |position| position.offset));
-        let bytes = LazyBytes { all: Arc::clone(&self.all), index, bytes: None, offset };
-        // The files of `/proc` have text, but no size.
-        let limit = if input.size == 0 { u64::MAX } else { input.size.saturating_sub(offset) };
-        let splitter = self.split(index, Box::new(bytes.take(limit)));
+        let text = LazyText { all: Arc::clone(&self.all), index, text: None, offset };
+        let splitter = self.split(index, Box::new(text));
         let Some(position) = after else { return Ok(splitter) };
         Ok(splitter.resume(&input.start().map_err(|cause| input.unreadable(cause))?, position))
     }
@@ -152,6 +155,7 @@ impl Inputs {
                 let budget = if *is_probe { budget.min(PROBE_BYTES) } else { budget };
                 let end =
                     lines.chunk.lines().min(*taken + budget.div_ceil(BYTES_PER_RECORD) as usize);
+                let end = lines.whole(end);
                 let step = (end - *taken).div_ceil(self.readers);
                 let mut size = 0;
                 for start in (*taken..end).step_by(step) {
@@ -190,18 +194,17 @@ impl Progress {
 }
 
 /// An input that is opened by the thread that reads it, since opening a named pipe waits.
-struct LazyBytes {
+struct LazyText {
     all: Arc<[Input]>,
     index: usize,
-    bytes: Option<Bytes>,
+    text: Option<Box<dyn Read + Send>>,
     offset: u64,
 }
 
-impl Read for LazyBytes {
+impl Read for LazyText {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.bytes.take().map_or_else(|| self.all[self.index].open(), Ok)?;
-        let count = self.bytes.insert(bytes).read_at(buffer, self.offset)?;
-        self.offset += count as u64;
-        Ok(count)
+        let text =
+            self.text.take().map_or_else(|| self.all[self.index].text_from(self.offset), Ok)?;
+        self.text.insert(text).read(buffer)
     }
 }

@@ -1,0 +1,152 @@
+//! Timestamps in files.
+
+use std::{cell::RefCell, fmt, rc::Rc};
+
+use jiff::{
+    civil::DateTime,
+    fmt::{
+        strtime,
+        temporal::{DateTimeParser, Pieces},
+    },
+    tz::{Offset, TimeZone},
+};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, Visitor},
+};
+
+use super::{Format, format::option};
+use crate::Timestamp;
+
+/// A field of a record that holds a point in time.
+///
+/// It is read from epoch milliseconds, or from RFC 3339 with a `T` or a space and any offset. Other
+/// spellings need [`Format::time_format`] or [`Format::time_zone`]. It is written as milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Moment(pub Timestamp);
+
+/// The options of a [`Format`] for times, if it has any.
+pub(super) struct TimeRules(Option<Rc<Rules>>);
+
+#[derive(Default)]
+struct Rules {
+    format: Option<String>,
+    zone: Option<TimeZone>,
+}
+
+thread_local! {
+    /// Serde has no way to pass them to a field.
+    static RULES: RefCell<Option<Rc<Rules>>> = const { RefCell::new(None) };
+}
+
+impl TimeRules {
+    pub(super) fn of(format: &Format) -> Result<Self, String> {
+        let find = |name: &String| {
+            let zone = DateTimeParser::new().parse_time_zone(name);
+            zone.map_err(|_| {
+                format!("there is no time zone `{name}`; try `UTC`, `+01:00` or `Europe/Oslo`")
+            })
+        };
+        let (zone, format) =
+            (format.time_zone.as_ref().map(find).transpose()?, format.time_format.clone());
+        Ok(Self((zone.is_some() || format.is_some()).then(|| Rc::new(Rules { format, zone }))))
+    }
+
+    /// They hold while one record is parsed.
+    #[inline]
+    pub(super) fn apply<T>(&self, parse: impl FnOnce() -> T) -> T {
+        let _guard = self.0.as_ref().map(|rules| {
+            RULES.set(Some(Rc::clone(rules)));
+            scopeguard::guard((), |()| RULES.set(None))
+        });
+        parse()
+    }
+}
+
+impl Rules {
+    fn with_current<T>(read: impl FnOnce(&Self) -> T) -> T {
+        RULES.with_borrow(|rules| read(rules.as_deref().unwrap_or(&Self::default())))
+    }
+
+    fn parse(&self, text: &str) -> Result<Timestamp, String> {
+        let mut mismatch = None;
+        if let Some(format) = &self.format {
+            match strtime::parse(format, text) {
+                Ok(parts) => return self.of_parts(&parts),
+                Err(cause) => mismatch = Some(format!("it does not fit `{format}`: {cause}")),
+            }
+        } else if let Ok(millis) = text.parse() {
+            return Ok(millis);
+        }
+        let pieces = Pieces::parse(text).map_err(|_| {
+            mismatch.unwrap_or_else(|| {
+                let remedy = option("time_format");
+                format!(
+                    "it is neither RFC 3339 nor epoch milliseconds; give its spelling with {remedy}"
+                )
+            })
+        })?;
+        let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        self.locate(time, pieces.to_numeric_offset())
+    }
+
+    fn of_parts(&self, parts: &strtime::BrokenDownTime) -> Result<Timestamp, String> {
+        match parts.timestamp() {
+            Some(timestamp) => Ok(millis(timestamp)),
+            None => {
+                self.locate(parts.to_datetime().map_err(|own| own.to_string())?, parts.offset())
+            }
+        }
+    }
+
+    fn locate(&self, time: DateTime, offset: Option<Offset>) -> Result<Timestamp, String> {
+        let timestamp = match (offset, &self.zone) {
+            (Some(offset), _) => offset.to_timestamp(time),
+            // When the clocks change, a time may come twice or never.
+            (None, Some(zone)) => zone.to_ambiguous_timestamp(time).unambiguous(),
+            (None, None) => {
+                return Err(format!(
+                    "it has no offset; give its zone with {}",
+                    option("time_zone")
+                ));
+            }
+        };
+        timestamp.map(millis).map_err(|cause| cause.to_string())
+    }
+}
+
+/// Rounded down, also before 1970.
+fn millis(timestamp: jiff::Timestamp) -> Timestamp {
+    timestamp.as_millisecond() - i64::from(timestamp.subsec_nanosecond() % 1_000_000 < 0)
+}
+
+impl<'de> Deserialize<'de> for Moment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(MomentVisitor).map(Self)
+    }
+}
+
+struct MomentVisitor;
+
+impl Visitor<'_> for MomentVisitor {
+    type Value = Timestamp;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a time in RFC 3339, or in whole epoch milliseconds")
+    }
+
+    #[inline]
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Timestamp, E> {
+        let has_format = Rules::with_current(|rules| rules.format.is_some());
+        if has_format { self.visit_str(&number.to_string()) } else { Ok(number) }
+    }
+
+    #[inline]
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Timestamp, E> {
+        self.visit_i64(number.try_into().map_err(E::custom)?)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
+        Rules::with_current(|rules| rules.parse(text.trim_ascii())).map_err(E::custom)
+    }
+}
