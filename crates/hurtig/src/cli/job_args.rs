@@ -53,7 +53,7 @@ pub struct JobArgs {
     pub process_index: Option<u16>,
 
     /// Try a cluster of this many processes on this machine
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_PARALLELISM as i64))]
+    #[arg(long, value_name = "N")]
     pub processes: Option<u16>,
 }
 

@@ -126,8 +126,7 @@ impl Identity {
             [self, other].map(|side| side.plan.get(line).map_or("nothing more", String::as_str));
         Some(format!(
             "the job's plan differs: process {own} has {ours}, and process {their} has {theirs}; \
-             run the same program with the same flags, `-p` included, or see \
-             `cluster.compare-flags`"
+             run the same program with the same flags, `-p` included"
         ))
     }
 }

@@ -156,3 +156,55 @@ fn output_that_cannot_be_passed_on_is_an_error() {
         assert_says(error, "cannot write to standard output");
     }
 }
+
+#[test]
+fn a_lost_process_costs_a_socket_its_last_lines_or_ends_the_job() {
+    for strategy in ["exponential-delay", "none"] {
+        let (scratch, server, hosts) = (Scratch::new(), Server::new(), Hosts::new(2));
+        let (state, strategy) =
+            (scratch.path("state"), format!("restart-strategy.type={strategy}"));
+        let arguments =
+            ["-p", "1", "--input", &server.url(), "--state-dir", &state, "-D", &strategy];
+        let mut processes = hosts.start_all(|_| command("keyed_sum", &arguments));
+        let mut input = server.accept();
+        input.send("a 1\n");
+        wait_until("there is a checkpoint", || {
+            names(&state).iter().any(|own| own == "checkpoint-1")
+        });
+        processes.remove(1).kill();
+        if strategy.ends_with("none") {
+            assert_says(processes.remove(0).finish().failure(), "lost process 1");
+        } else {
+            processes.push(hosts.start(command("keyed_sum", &arguments), 1));
+            processes[0].wait_for_log("since the last checkpoint may be lost");
+        }
+    }
+}
+
+#[test]
+fn a_stop_that_cannot_take_its_savepoint_fails() {
+    let (scratch, hosts) = (Scratch::new(), Hosts::new(3));
+    let saves = format!("execution.checkpointing.savepoint-dir={}", scratch.path("saves"));
+    let arguments = ["--state-dir", &scratch.path("state"), "-D", &saves];
+    let mut processes =
+        Vec::from([0, 1].map(|index| hosts.start(command("keyed_sum", &arguments), index)));
+    processes[1].wait_for_log("waiting for process 0 to gather");
+    processes[1].signal("TERM");
+    for ending in finish_all(processes) {
+        assert_says(ending.failure(), "stopped without a savepoint");
+    }
+}
+
+#[test]
+fn a_cluster_of_one_flag_runs_only_one_job() {
+    if child_argument().is_none() {
+        return drop(all_succeed(vec![Process::start(&mut this_test(""))]));
+    }
+    let job = || {
+        let env = configured(2, &[("cluster.local-processes", "2")]);
+        env.from_elements([1]).discard();
+        outcome(env)
+    };
+    job().unwrap();
+    assert_says(job().unwrap_err(), "can execute only one job");
+}

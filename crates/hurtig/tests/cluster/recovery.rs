@@ -64,10 +64,16 @@ fn signals_stop_the_cluster_or_let_one_process_leave() {
 #[test]
 fn a_process_that_comes_back_after_the_end_does_not_wait() {
     let (scratch, hosts) = (Scratch::new(), Hosts::new(2));
-    let command = || command("accumulators", &["--state-dir", &scratch.path("state")]);
+    let (input, state) = (scratch.write("in", "hello\n"), scratch.path("state"));
+    let arguments = ["--input", &input, "--state-dir", &state, "-D", "heartbeat.timeout=2s"];
+    let command = || command("accumulators", &arguments);
     all_succeed(hosts.start_all(|_| command()));
     for index in [1, 0] {
-        assert_eq!(all_succeed(vec![hosts.start(command(), index)]), [["hello-lines: 2"]]);
+        assert_eq!(all_succeed(vec![hosts.start(command(), index)]), [["hello-lines: 1"]]);
+    }
+    scratch.write("in", "other\n");
+    for ending in finish_all(hosts.start_all(|_| command())) {
+        assert_says(ending.failure(), "is not the input that it was");
     }
 }
 

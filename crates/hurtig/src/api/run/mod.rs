@@ -27,6 +27,7 @@ use std::{
 
 use checkpoints::Checkpoints;
 use cluster::{Followers, Roster, Step};
+use control::Stop;
 pub(super) use control::{Control, Request, Then};
 pub use dry_run::RestoreReport;
 use prepared::Prepared;
@@ -118,7 +119,8 @@ fn begin(plan: &Plan, job_name: &str) -> Result<(String, Arc<Control>), Error> {
         rlimit::increase_nofile_limit(u64::MAX).ok();
     }
     if plan.console.is_some() && config.state_dir().or(config.savepoint_dir()).is_some() {
-        signals::stop_on_signal(&control)?;
+        let can_leave = cluster::resumes(plan) && config.savepoint_dir().is_none();
+        signals::stop_on_signal(&control, if can_leave { Stop::Leave } else { Stop::End })?;
     }
     Ok((config.job_name().unwrap_or(job_name).to_owned(), control))
 }

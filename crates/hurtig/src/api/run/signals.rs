@@ -14,12 +14,15 @@ use signal_hook::{
 use super::{Control, control::Stop};
 use crate::basics::error::Error;
 
+/// Each with what SIGTERM means for it.
+type Jobs = Vec<(Weak<Control>, Stop)>;
+
 /// `None` until the handlers are installed. They cannot be removed again.
-static JOBS: Mutex<Option<Vec<Weak<Control>>>> = Mutex::new(None);
+static JOBS: Mutex<Option<Jobs>> = Mutex::new(None);
 
 /// The first signal stops the job with a checkpoint. A second, or one after the job's end, has its
 /// usual effect.
-pub(super) fn stop_on_signal(control: &Arc<Control>) -> Result<(), Error> {
+pub(super) fn stop_on_signal(control: &Arc<Control>, on_term: Stop) -> Result<(), Error> {
     let mut registered = jobs();
     if registered.is_none() {
         let listen = |mut signals: Signals| {
@@ -30,18 +33,20 @@ pub(super) fn stop_on_signal(control: &Arc<Control>) -> Result<(), Error> {
         let listening = Signals::new([SIGTERM, SIGINT]).and_then(listen);
         listening.map_err(|cause| Error::io("cannot handle signals", cause))?;
     }
-    registered.get_or_insert_default().push(Arc::downgrade(control));
+    registered.get_or_insert_default().push((Arc::downgrade(control), on_term));
     Ok(())
 }
 
 fn handle(signal: i32) {
-    let running: Vec<_> = jobs().iter().flatten().filter_map(Weak::upgrade).collect();
-    let stop = if signal == SIGTERM { Stop::Leave } else { Stop::End };
-    if running.iter().filter(|job| job.ask_to_stop(stop)).count() == 0 {
+    let meaning = |(job, on_term): &(Weak<Control>, Stop)| {
+        Some((job.upgrade()?, if signal == SIGTERM { *on_term } else { Stop::End }))
+    };
+    let running: Vec<_> = jobs().iter().flatten().filter_map(meaning).collect();
+    if running.iter().filter(|(job, stop)| job.ask_to_stop(*stop)).count() == 0 {
         emulate_default_handler(signal).ok();
     }
 }
 
-fn jobs() -> MutexGuard<'static, Option<Vec<Weak<Control>>>> {
+fn jobs() -> MutexGuard<'static, Option<Jobs>> {
     JOBS.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,7 +8,7 @@ use std::{
 use super::{
     Attempt, Followers, Request, Running, Step, Then, check_writable,
     checkpoints::{Extras, Miss, NOT_READY},
-    cluster::resumes,
+    cluster::check_no_savepoint_is_owed,
     control::{Answer, Stop, cancelled, ended},
     restarts::RestartPolicy,
 };
@@ -57,11 +57,18 @@ impl Running {
                 Err(error) => self.wait_to_restart(error, &mut policy)?,
             }
             let fence = self.checkpoints.fence();
-            let gathered = self.roster.as_ref().map(|roster| roster.gather(&self.control, &fence));
+            let gathered = self
+                .roster
+                .as_ref()
+                .map(|roster| roster.gather(&self.control, || fence.check().map(|()| false)));
             let Some(followers) = gathered.transpose()?.unwrap_or(Some(Followers::default()))
             else {
-                return Ok(Ending::HARMLESS);
+                return check_no_savepoint_is_owed(&self.job.plan).map(|()| Ending::HARMLESS);
             };
+            for node in self.job.plan.nodes.iter().filter(|node| !node.is_replayable()) {
+                let name = &node.name;
+                tracing::warn!("what `{name}` has been sent since the last checkpoint may be lost");
+            }
             let relaunched =
                 self.checkpoints.latest().and_then(|own| self.relaunch(own, followers));
             outcome = relaunched.and_then(|()| self.run_attempt());
@@ -70,12 +77,10 @@ impl Running {
 
     /// Whether the job has stopped only so that another process can leave.
     fn is_pause(&self, ending: &Ending) -> bool {
-        let is_for_another =
-            self.control.stop() == Some(Stop::Leave) && self.control.own_stop().is_none();
-        is_for_another
+        self.control.stop() == Some(Stop::Leave)
+            && !self.control.is_ending()
             && !ending.is_finished
             && ending.savepoint.is_none()
-            && resumes(&self.job.plan)
     }
 
     fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {

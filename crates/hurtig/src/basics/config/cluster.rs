@@ -11,6 +11,9 @@ use super::{
     value::Value,
 };
 
+/// Each has three threads for every other.
+const MAX_LOCAL_PROCESSES: usize = 64;
+
 pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("cluster.hosts", store!(cluster.hosts = |v| hosts(v)?)),
     (
@@ -19,7 +22,7 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
     ),
     (
         "cluster.local-processes",
-        store!(cluster.local_processes = |v| Some(v.number(1..=MAX_PARALLELISM)?)),
+        store!(cluster.local_processes = |v| Some(v.number(1..=MAX_LOCAL_PROCESSES)?)),
     ),
     ("cluster.compare-flags", store!(cluster.ignores_flags = |v| !v.boolean()?)),
     ("cluster.serialize-shuffles", store!(cluster.serializes = |v| v.boolean()?)),

@@ -5,6 +5,7 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     ops::Range,
     process::{Child, ChildStdout, Command, Stdio, exit},
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
@@ -35,6 +36,13 @@ pub(super) struct Parent {
 
 impl Children {
     pub(super) fn start(indices: Range<usize>, port: u16, secret: &Secret) -> Result<Self, Error> {
+        static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+        if !indices.is_empty() && HAS_STARTED.swap(true, SeqCst) {
+            return Err(Error::invalid(
+                "with `--processes` a program can execute only one job, since new processes would \
+                 run the first again; use `--hosts`",
+            ));
+        }
         let start = |index| {
             let mut child = Command::new(env::current_exe()?)
                 .args(env::args_os().skip(1))

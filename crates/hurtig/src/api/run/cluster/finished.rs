@@ -2,12 +2,13 @@
 //!
 //! A process that is killed at the very end is started again when the others have gone, and would
 //! wait for them for ever. So process 0 leaves the result here, after the last commit and before it
-//! lets any process go.
+//! lets any process go. If all come back, they run the job once more, with every check of a restore.
 
 use std::{
     ffi::OsString,
     fs,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,7 @@ const NAME: &str = ".finished";
 pub(in crate::api::run) struct Finished {
     folder: Option<PathBuf>,
     command: Command,
+    patience: Duration,
 }
 
 /// Another command may have more to do, or must be refused.
@@ -45,7 +47,11 @@ impl Finished {
     pub(super) fn of(plan: &Plan, name: &str) -> Self {
         let savepoint = plan.config.restore_path().map(Into::into);
         let command = Command { outline: plan.outline(name), savepoint };
-        Self { folder: plan.config.state_dir().map(Into::into), command }
+        Self {
+            folder: plan.config.state_dir().map(Into::into),
+            command,
+            patience: plan.config.heartbeat_timeout(),
+        }
     }
 
     pub(in crate::api::run) fn leave_note(&self, result: &JobResult) -> Result<(), Error> {
@@ -61,8 +67,13 @@ impl Finished {
             .map_err(|cause| Error::io(format!("cannot write to {}", folder.display()), cause))
     }
 
-    pub(super) fn outcome(&self) -> Option<Outcome> {
-        let folder = self.folder.as_ref()?;
+    pub(super) fn remove_note(&self) {
+        self.folder.as_ref().map(|folder| fs::remove_file(folder.join(NAME)));
+    }
+
+    /// For a process that has been waiting for others `since` long enough.
+    pub(super) fn outcome(&self, since: Instant) -> Option<Outcome> {
+        let folder = self.folder.as_ref().filter(|_| since.elapsed() > self.patience)?;
         let note: Note = codec::decode(&fs::read(folder.join(NAME)).ok()?).ok()?;
         let (path, manifest) = latest(folder)?;
         (note.command == self.command && note.nonce == manifest.nonce).then(|| {

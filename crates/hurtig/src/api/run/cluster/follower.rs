@@ -10,7 +10,7 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Waiting,
+    Waiting, check_no_savepoint_is_owed,
     children::Parent,
     finished::Finished,
     listen,
@@ -110,24 +110,27 @@ impl Follower {
             if self.control.is_cancelled() {
                 return Err(cancelled());
             } else if self.control.own_stop().is_some() {
+                check_no_savepoint_is_owed(&self.job.plan)?;
                 return Ok(JobResult::unstarted(&self.job.plan, &self.job.name));
             } else if let Some(Err(error)) = self.prepared.take_if(|prepared| prepared.is_err()) {
                 return Err(error.into());
             }
-            let parting = match (self.finished.outcome(), self.parent) {
-                (Some(outcome), _) => Parting::End(Ok(outcome)),
-                (None, parent) => match self.endpoint.call_first(|| {
-                    let why = "it is busy, or has another process with this index";
-                    waiting.log(|| format!("{}: {why}", self.endpoint.name_of(0)));
-                    self.is_wanted()
-                }) {
-                    Ok(connection) => self.obey(&connection),
-                    Err(Refusal::ForGood(problem)) => return Err(Error::invalid(problem)),
-                    Err(Refusal::ForNow(why)) if parent.is_some() => {
-                        Parting::Lost(io::Error::other(why))
-                    }
-                    Err(Refusal::ForNow(why)) => {
-                        waiting.log(|| format!("{}: {why}", self.endpoint.name_of(0)));
+            let first = self.endpoint.name_of(0);
+            let called = self.endpoint.call_first(|| {
+                waiting
+                    .log(|| format!("{first}: it is busy, or has another process with this index"));
+                self.is_wanted()
+            });
+            let parting = match called {
+                Ok(connection) => self.obey(&connection),
+                Err(Refusal::ForGood(problem)) => return Err(Error::invalid(problem)),
+                Err(Refusal::ForNow(why)) if self.parent.is_some() => {
+                    Parting::Lost(io::Error::other(why))
+                }
+                Err(Refusal::ForNow(why)) => match self.finished.outcome(self.started) {
+                    Some(outcome) => Parting::End(Ok(outcome)),
+                    None => {
+                        waiting.log(|| format!("{first}: {why}"));
                         self.control.sleep(RETRY);
                         continue;
                     }

@@ -36,8 +36,11 @@ pub(super) use roster::Roster;
 use super::{Control, Launched, Purpose, Running, claim_state_dir};
 use crate::{
     api::{JobResult, plan::Plan},
-    basics::{config::Host, error::Error},
-    checkpoint::Fence,
+    basics::{
+        config::Host,
+        error::{Error, ErrorKind},
+        restart::RestartStrategy,
+    },
     network::{Endpoint, Secret, Visitor},
 };
 
@@ -71,13 +74,18 @@ fn lead(
 ) -> Result<JobResult, Error> {
     let mut is_refused = false;
     let run = || {
-        if let Some(outcome) = roster.finished.outcome() {
-            return outcome.into_result(&plan, &name, Instant::now());
-        }
-        let Some(followers) = roster.gather(control, &Fence::default())? else {
-            return Ok(JobResult::unstarted(&plan, &name));
+        let (started, mut outcome) = (Instant::now(), None);
+        let is_over = || {
+            outcome = roster.finished.outcome(started);
+            Ok(outcome.is_some())
+        };
+        let Some(followers) = roster.gather(control, is_over)? else {
+            let stopped =
+                || check_no_savepoint_is_owed(&plan).map(|()| JobResult::unstarted(&plan, &name));
+            return outcome.map_or_else(stopped, |own| own.into_result(&plan, &name, started));
         };
         let folder = claim_state_dir(&plan).inspect_err(|_| is_refused = true)?;
+        roster.finished.remove_note();
         let cluster = Some((Arc::clone(roster), followers));
         Running::start((plan, name, purpose), folder, Arc::clone(control), cluster)?.finish()
     };
@@ -108,7 +116,17 @@ fn listen(
 
 /// Whether the job goes on once a lost process is back.
 pub(super) fn resumes(plan: &Plan) -> bool {
-    plan.config.state_dir().is_some() && !plan.config.is_local_cluster()
+    let config = &plan.config;
+    let is_forbidden = matches!(config.restart_strategy(), Some(RestartStrategy::None));
+    config.state_dir().is_some() && !config.is_local_cluster() && !is_forbidden
+}
+
+/// For a signal that comes while the job waits for a process.
+pub(super) fn check_no_savepoint_is_owed(plan: &Plan) -> Result<(), Error> {
+    plan.config.savepoint_dir().map_or(Ok(()), |_| {
+        let problem = "the job has stopped without a savepoint, because a process was missing";
+        Err(Error::new(ErrorKind::Cancelled, problem))
+    })
 }
 
 /// Says now and then whom a process is waiting for.

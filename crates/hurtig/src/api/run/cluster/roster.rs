@@ -14,7 +14,6 @@ use super::{
     listen,
     messages::{Order, Outcome},
     peer::Peer,
-    resumes,
 };
 use crate::{
     api::{
@@ -29,7 +28,6 @@ use crate::{
         error::{Error, ErrorKind},
         lock::lock,
     },
-    checkpoint::Fence,
     network::{Endpoint, RETRY, Secret, Visitor},
 };
 
@@ -44,7 +42,6 @@ pub(in crate::api::run) struct Roster {
     /// One for each follower.
     seats: Mutex<Vec<Option<Arc<Peer>>>>,
     children: Mutex<Children>,
-    resumes: bool,
     timeout: Duration,
     pub(in crate::api::run) finished: Finished,
 }
@@ -75,24 +72,24 @@ impl Roster {
             endpoint,
             lobby,
             seats: Mutex::new(vec![None; plan.processes - 1]),
-            resumes: resumes(plan),
             timeout: plan.config.heartbeat_timeout(),
             finished: Finished::of(plan, name),
         }))
     }
 
-    /// Waits until all have joined. The result is `None` if a signal stops the job meanwhile.
+    /// Waits until all have joined. The result is `None` if a signal stops the job meanwhile, or if it `is_over`.
     pub(in crate::api::run) fn gather(
         &self,
         control: &Arc<Control>,
-        fence: &Fence,
+        mut is_over: impl FnMut() -> Result<bool, Error>,
     ) -> Result<Option<Followers>, Error> {
         let (mut seats, mut waiting) = (lock(&self.seats), Waiting::new());
         loop {
             if control.is_ending() {
                 return if control.is_cancelled() { Err(cancelled()) } else { Ok(None) };
+            } else if is_over()? {
+                return Ok(None);
             }
-            fence.check()?;
             lock(&self.children).check()?;
             let mut lobby = lock(&self.lobby.0);
             lobby.mismatch.take().map_or(Ok(()), Err)?;
@@ -142,10 +139,7 @@ impl Roster {
         let is_pause = |result: &JobResult| !result.is_finished && result.savepoint.is_none();
         let leaves = control.stop() == Some(Stop::Leave) && result.as_ref().is_ok_and(is_pause);
         let patience = if control.is_cancelled() { AFTER_CANCEL } else { self.timeout };
-        self.send_away(
-            &last_word(result.as_ref(), is_refused || (self.resumes && leaves)),
-            patience,
-        );
+        self.send_away(&last_word(result.as_ref(), is_refused || leaves), patience);
         match (lock(&self.children).end(), result) {
             // A child takes any failure to pass its output on for a reader that has had enough.
             (Err(cause), Err(error)) if error.kind() == ErrorKind::ClosedPipe => Err(cause),
