@@ -17,7 +17,7 @@ CACHE = Path(os.environ.get("BENCH_CACHE") or Path(tempfile.gettempdir(), "hurti
 PEERS = ["loop", "renoir", "flink"]
 
 FLINK_VERSION = "2.3.0"
-FLINK_JAR = f"flink-dist-{FLINK_VERSION}.jar"
+FLINK_JARS = [f"flink-{name}-{FLINK_VERSION}.jar" for name in ("dist", "connector-files", "csv")]
 
 JVM_OPENS = [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.lang", "java.util")]
 JVM_STARTUP = ["-XX:+UseSerialGC", "-Xms64m", "-XX:MetaspaceSize=256m", "-XX:TieredStopAtLevel=1"]
@@ -97,24 +97,22 @@ def cargo_build(workspace: Path, package: str, default_target: Path, *options: s
 def flink_job() -> Path:
     """Compiles the job into a jar, with a class-data archive beside it for a faster start."""
     sources = sorted((HERE / "flink").rglob("*.java"))
-    folder = CACHE / "flink" / fingerprint([*sources, Path(__file__)], str(flink_jar()))
+    folder = CACHE / "flink" / fingerprint([*sources, Path(__file__)], flink_class_path())
     jar = folder / "job.jar"
     archive = jar.with_suffix(".jsa")
     if not archive.exists():
         shutil.rmtree(folder.parent, ignore_errors=True)
-        build("javac", "-proc:none", "-cp", flink_jar(), "-d", folder / "classes", *sources)
+        build("javac", "-proc:none", "-cp", flink_class_path(), "-d", folder / "classes", *sources)
         build("jar", "--create", "--file", jar, "-C", folder / "classes", ".")
         build(*java(jar, *JVM_STARTUP, f"-XX:ArchiveClassesAtExit={archive}"), "startup")
     return jar
 
 
 @cache
-def flink_jar() -> Path:
-    if lib := os.environ.get("FLINK_LIB"):
-        return Path(lib, FLINK_JAR).resolve()
-    downloads = CACHE / "downloads"
-    jar = downloads / "pyflink" / "lib" / FLINK_JAR
-    if not jar.exists():
+def flink_class_path() -> str:
+    downloads, given = CACHE / "downloads", os.environ.get("FLINK_LIB")
+    jars = [Path(given or downloads / "pyflink" / "lib", name).resolve() for name in FLINK_JARS]
+    if not given and not all(jar.exists() for jar in jars):
         build(
             sys.executable,
             "-m",
@@ -126,12 +124,12 @@ def flink_jar() -> Path:
             f"apache-flink-libraries=={FLINK_VERSION}",
         )
         with zipfile.ZipFile(next(downloads.glob(f"*-{FLINK_VERSION}-*.whl"))) as wheel:
-            wheel.extract(jar.relative_to(downloads).as_posix(), downloads)
-    return jar
+            wheel.extractall(downloads, [jar.relative_to(downloads).as_posix() for jar in jars])
+    return os.pathsep.join(map(str, jars))
 
 
 def java(jar: Path, *options: str) -> list[str]:
-    return ["java", *JVM_OPENS, *options, "-cp", f"{jar}{os.pathsep}{flink_jar()}", "bench.Main"]
+    return ["java", *JVM_OPENS, *options, "-cp", f"{jar}{os.pathsep}{flink_class_path()}", "bench.Main"]
 
 
 def fingerprint(files: list[Path], extra: str = "") -> str:

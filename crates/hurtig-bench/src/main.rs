@@ -39,6 +39,7 @@ fn main() -> Result {
         "temp-jump-wide" => generated::temp_jump(&env, args, WIDE_KEYS),
         "profiles" => generated::profiles(&env, args),
         "keyed-sum" => text::keyed_sum(&env, args),
+        "csv-sum" | "json-sum" => text::format_sum(&env, args),
         "rewards" => text::rewards(&env, args),
         "filter-count" => text::filter_count(&env, args),
         "co-join" => generated::co_join(&env, args),

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use hurtig::{connectors::Text, prelude::*};
+use hurtig::{
+    connectors::{Format, Text},
+    prelude::*,
+};
 use serde::{Deserialize, Serialize};
 use yardstick::{
     args::Args,
@@ -15,8 +18,12 @@ use yardstick::{
 
 use crate::tally::COUNTED;
 
+fn files(args: &Args) -> TextSource {
+    TextSource::files((0..SPLITS).map(|split| split_path(&args.input, split)))
+}
+
 fn splits(env: &Environment, args: &Args) -> Text {
-    env.read_text(TextSource::files((0..SPLITS).map(|split| split_path(&args.input, split))))
+    env.read_text(files(args))
 }
 
 fn named_amount(line: &str) -> Result<(CompactString, i64)> {
@@ -25,7 +32,22 @@ fn named_amount(line: &str) -> Result<(CompactString, i64)> {
 }
 
 pub(crate) fn keyed_sum(env: &Environment, args: &Args) -> Stream<Row> {
-    splits(env, args).parse(named_amount).key_by_ref(|(name, _)| name).map_with_state(
+    running_sums(splits(env, args).parse(named_amount))
+}
+
+#[derive(Deserialize)]
+struct Sale {
+    name: CompactString,
+    amount: i64,
+}
+
+pub(crate) fn format_sum(env: &Environment, args: &Args) -> Stream<Row> {
+    let sales = env.read_records(files(args), Format::new());
+    running_sums(sales.map(|Sale { name, amount }| (name, amount)))
+}
+
+fn running_sums(amounts: Stream<(CompactString, i64)>) -> Stream<Row> {
+    amounts.key_by_ref(|(name, _)| name).map_with_state(
         "sum",
         |total: &mut Option<i64>, (name, amount)| {
             [text_field(&name), *total.insert(total.unwrap_or(0) + amount), 0, 0]

@@ -11,12 +11,12 @@ use std::{
     ops::Range,
     os::unix::fs::FileExt,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::place::Place;
+use super::{lock::lock, place::Place};
 
 /// The input that records are read from, so that an error can name the [`Place`] of its record.
 ///
@@ -72,7 +72,7 @@ impl Origin {
         if self.offset == 0 {
             return Ok(0);
         }
-        let mut counted = self.input.counted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counted = lock(&self.input.counted);
         let (offset, lines) = *counted;
         let lines = match self.offset.cmp(&offset) {
             Ordering::Equal => lines,

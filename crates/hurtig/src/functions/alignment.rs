@@ -9,14 +9,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    basics::time::{NO_TIME, Timestamp},
+    basics::{
+        lock::lock,
+        time::{NO_TIME, Timestamp},
+    },
     flow::SplitId,
 };
 
@@ -75,7 +78,7 @@ struct Split {
 
 impl Alignment {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Group> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

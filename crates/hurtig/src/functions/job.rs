@@ -5,7 +5,7 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
@@ -86,7 +86,7 @@ impl JobInfo {
 
     /// Its files then last only as long as some state needs them.
     pub(crate) fn forget_restored(&self) {
-        self.restored.lock().unwrap_or_else(PoisonError::into_inner).take();
+        lock(&self.restored).take();
     }
 
     pub(crate) fn request_accumulators(&self) {
@@ -148,8 +148,7 @@ pub(crate) struct InstanceInfo {
 
 impl InstanceInfo {
     pub(crate) fn restored(&self) -> Option<Restored> {
-        let checkpoint =
-            self.job.restored.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let checkpoint = lock(&self.job.restored).clone()?;
         Restored::of(checkpoint, &self.operator.identity, (self.index, self.operator.parallelism))
     }
 }

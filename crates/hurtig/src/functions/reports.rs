@@ -6,7 +6,7 @@ mod transfer;
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
-    sync::{Arc, MutexGuard, PoisonError},
+    sync::{Arc, MutexGuard},
 };
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,10 @@ pub(crate) use transfer::{Figures, Snapshots};
 
 use super::{InstanceInfo, JobInfo, OperatorInfo, accumulator::Accumulators};
 use crate::{
-    basics::time::{NO_TIME, Timestamp},
+    basics::{
+        lock::lock,
+        time::{NO_TIME, Timestamp},
+    },
     checkpoint::{SavedOperator, Snapshot},
     flow::SplitId,
 };
@@ -59,7 +62,7 @@ impl Oddity {
 
 impl JobInfo {
     fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.reports)
     }
 
     pub(crate) fn oddities(&self) -> Oddities {

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     basics::{
         error::{Error, ErrorKind},
+        lock::lock,
         placement::Placement,
     },
     flow::TaskStatus,
@@ -321,6 +322,6 @@ impl Execution {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }

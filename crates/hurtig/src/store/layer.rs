@@ -3,7 +3,7 @@
 use std::{
     ops::RangeInclusive,
     path::Path,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use super::{
     Changes, Scratch, SegmentInfo,
     segment::{Segment, SegmentWriter},
 };
-use crate::basics::{error::Error, ids::random};
+use crate::basics::{error::Error, ids::random, lock::lock};
 
 type Hashes = RangeInclusive<u32>;
 
@@ -82,7 +82,7 @@ impl Layer {
         if let Some(segment) = segment.get() {
             return Ok(segment);
         }
-        let mut unwritten = unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unwritten = lock(unwritten);
         if let Some((changes, scratch)) = &*unwritten {
             let mut writer = SegmentWriter::new(scratch, *id, changes.entries())?;
             changes.for_each_sorted(|entry| writer.put(entry))?;

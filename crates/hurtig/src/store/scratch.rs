@@ -7,10 +7,10 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
-use crate::basics::{error::Error, ids::random};
+use crate::basics::{error::Error, ids::random, lock::lock};
 
 const PREFIX: &str = ".hurtig-work-";
 
@@ -28,7 +28,7 @@ impl Scratch {
     }
 
     pub(crate) fn path(&self) -> Result<PathBuf, Error> {
-        let mut folder = self.folder.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut folder = lock(&self.folder);
         let own = folder.take().map_or_else(|| self.create(), Ok).map_err(|cause| {
             Error::io(format!("cannot make a working folder in {}", self.parent.display()), cause)
         })?;
@@ -37,7 +37,7 @@ impl Scratch {
 
     /// For the end of a job, when a thread that is just ending may still hold this.
     pub(crate) fn remove(&self) {
-        if let Some((path, _)) = &*self.folder.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some((path, _)) = &*lock(&self.folder) {
             fs::remove_dir_all(path).ok();
         }
     }

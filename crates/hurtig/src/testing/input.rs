@@ -2,13 +2,14 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     task::Waker,
 };
 
 use crate::{
     Boundedness, Collector, Data, ReadStatus, Result, RuntimeContext, Source, SourceContext,
-    SourceReader, Timestamp, basics::handle::opaque_debug,
+    SourceReader, Timestamp,
+    basics::{handle::opaque_debug, lock::lock},
 };
 
 /// One source instance, which emits what the test pushes, in that order.
@@ -91,7 +92,7 @@ impl<T> TestInput<T> {
     }
 
     fn script(&self) -> MutexGuard<'_, Script<T>> {
-        self.script.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.script)
     }
 }
 

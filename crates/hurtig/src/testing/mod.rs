@@ -27,7 +27,7 @@ use std::{
     cell::RefCell,
     mem,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 pub use input::TestInput;
@@ -38,7 +38,7 @@ use crate::{
     SinkFunction, SplitStatus, Stream, Timestamp,
     accumulator::{Accumulator, AccumulatorHandle},
     api::Running,
-    basics::handle::opaque_debug,
+    basics::{handle::opaque_debug, lock::lock},
 };
 
 /// A job under construction, with inputs that a test feeds and a clock that it sets.
@@ -228,7 +228,7 @@ impl TestJob {
         output: &TestOutput<T>,
     ) -> Result<Vec<(T, Option<Timestamp>)>, Error> {
         self.settle()?;
-        Ok(mem::take(&mut output.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        Ok(mem::take(&mut lock(&output.0)))
     }
 
     /// An accumulator's result so far, over all instances.
@@ -276,7 +276,7 @@ impl Drop for TestJob {
 
 impl<T: Send + 'static> SinkFunction<T> for TestOutput<T> {
     fn invoke(&mut self, record: T, ctx: &mut Context) -> Result {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((record, ctx.time.timestamp()));
+        lock(&self.0).push((record, ctx.time.timestamp()));
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 
 mod compressed;
 mod mistakes;
+mod patterns;
 mod round_trip;
 mod spellings;
 #[path = "../support/mod.rs"]

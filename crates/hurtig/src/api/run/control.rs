@@ -14,6 +14,7 @@ use crate::{
     basics::{
         error::{Error, ErrorKind},
         ids::CheckpointId,
+        lock::lock,
     },
     functions::{JobInfo, accumulator::Accumulators},
 };
@@ -117,7 +118,7 @@ impl Control {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

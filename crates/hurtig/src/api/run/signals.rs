@@ -1,7 +1,7 @@
 //! SIGTERM and Ctrl-C, for a job that is a command of its own.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
     thread,
 };
 
@@ -12,7 +12,7 @@ use signal_hook::{
 };
 
 use super::{Control, control::Stop};
-use crate::basics::error::Error;
+use crate::basics::{error::Error, lock::lock};
 
 /// Each with what SIGTERM means for it.
 type Jobs = Vec<(Weak<Control>, Stop)>;
@@ -48,5 +48,5 @@ fn handle(signal: i32) {
 }
 
 fn jobs() -> MutexGuard<'static, Option<Jobs>> {
-    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&JOBS)
 }

@@ -31,6 +31,7 @@ use crate::{
         reading::Reading,
         socket::{connect, tcp_address},
     },
+    local_path,
 };
 
 /// Where lines of text come from, for [`Environment::read_text`](crate::Environment::read_text).
@@ -63,6 +64,9 @@ enum Address {
 impl TextSource {
     /// A file, or all files under a folder in the order of their names. In a folder, names that
     /// start with `.` or `_` are left out.
+    ///
+    /// A path that does not exist may be a pattern with `*`, `**`, `?` or `[..]`, in which case does
+    /// not count.
     ///
     /// If the records get watermarks, the start of every file is read first, and after that always
     /// the file that is furthest behind in event time.
@@ -218,8 +222,9 @@ impl Source for Blocks {
         checked.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
-            Address::Paths(paths) => {
-                self.reading = Some(Reading::announce(job.job_id(), paths));
+            Address::Paths(given) => {
+                let paths = input::expand(given)?;
+                self.reading = Some(Reading::announce(job.job_id(), &paths));
                 let own = [job.config().state_dir(), job.config().savepoint_dir()];
                 if let Some(folder) =
                     own.into_iter().flatten().find(|own| Reading::lists(job.job_id(), own))
@@ -228,7 +233,10 @@ impl Source for Blocks {
                         format!("{} is inside the input; keep state elsewhere", folder.display());
                     return Err(Error::new(ErrorKind::Invalid, problem).into());
                 }
-                input::list(paths)?
+                input::list(
+                    &paths,
+                    matches!(&given[..], [only] if [local_path(only)?] == paths[..]),
+                )?
             }
             Address::String { text, .. } => single(Content::Text(Arc::clone(text))),
             Address::Stdin => single(Content::Stream),

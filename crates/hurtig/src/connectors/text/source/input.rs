@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsStr,
+    fmt::Display,
     fs::{File, Metadata},
     io::{self, Cursor, Read},
     ops::Range,
@@ -11,10 +13,11 @@ use std::{
 };
 
 use encoding_rs::{Encoding, UTF_8};
+use glob::MatchOptions;
 use walkdir::WalkDir;
 
 use crate::{
-    Error,
+    Error, ErrorKind,
     connectors::{
         Compression,
         formats::Sniffer,
@@ -158,13 +161,50 @@ pub(super) fn is_pipe(path: &Path) -> bool {
     metadata.is_some_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// All files at or under these paths.
-pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
+/// The paths, with each pattern replaced by what matches it. A path that exists is no pattern.
+pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut all = Vec::new();
+    for path in paths {
+        let path = local_path(path)?;
+        match path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists()) {
+            Some(pattern) => all.extend(matches_of(pattern)?),
+            None => all.push(path),
+        }
+    }
+    Ok(all)
+}
+
+fn matches_of(pattern: &str) -> Result<Vec<PathBuf>, Error> {
+    let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
+    let refusal =
+        |why: &dyn Display| Error::new(ErrorKind::Invalid, format!("cannot read {pattern}: {why}"));
+    let found = glob::glob_with(pattern, options).map_err(|cause| refusal(&cause))?;
+    let mut found = found.collect::<Result<Vec<_>, _>>().map_err(|cause| {
+        Error::io(format!("cannot read {}", cause.path().display()), cause.into())
+    })?;
+    // As in a folder, hidden names are left out, unless the pattern spells their start.
+    let is_asked = |name: &OsStr| {
+        let hidden = pattern.split('/').filter(|part| is_hidden(part.as_ref()));
+        let mut parts = hidden.filter_map(|part| glob::Pattern::new(part).ok());
+        parts.any(|part| part.matches_with(&name.to_string_lossy(), options))
+    };
+    found.retain(|path| path.iter().all(|name| !is_hidden(name) || is_asked(name)));
+    // `**` finds a folder and what is in it, which must not be read twice.
+    found.sort();
+    found.dedup_by(|inner, outer| inner.starts_with(outer));
+    if found.is_empty() { Err(refusal(&"nothing matches it")) } else { Ok(found) }
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]) && name != "." && name != ".."
+}
+
+/// All files at or under these paths. With `is_relative`, their keys leave the one path out.
+pub(super) fn list(paths: &[PathBuf], is_relative: bool) -> Result<Vec<Input>, Error> {
     let (mut inputs, mut seen) = (Vec::new(), HashMap::new());
     for root in paths {
-        let root = local_path(root)?;
-        for (path, metadata) in files_under(&root)? {
-            let own = path.strip_prefix(&root).ok().filter(|_| paths.len() == 1).unwrap_or(&path);
+        for (path, metadata) in files_under(root)? {
+            let own = path.strip_prefix(root).ok().filter(|_| is_relative).unwrap_or(&path);
             let mut key = escape_invalid(own.as_os_str().as_encoded_bytes());
             let count = seen.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
             if *count > 1 {
@@ -188,10 +228,7 @@ fn files_under(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
         Error::io(message, cause)
     };
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    let is_hidden = |path: &Path| {
-        let name = path.file_name().unwrap_or_default();
-        path != root && matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
-    };
+    let is_hidden = |path: &Path| path != root && path.file_name().is_some_and(is_hidden);
     let mut files = Vec::new();
     for entry in walk.filter_entry(|entry| !is_hidden(entry.path())) {
         let entry = match entry {
