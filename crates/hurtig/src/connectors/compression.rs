@@ -48,7 +48,10 @@ impl Compression {
                 let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
                 encoder.write_all(text).and_then(|()| encoder.finish())
             }
-            Self::Zstd => zstd::bulk::compress(text, zstd::DEFAULT_COMPRESSION_LEVEL),
+            Self::Zstd => {
+                let mut encoder = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true).and_then(|()| encoder.compress(text))
+            }
         }
     }
 }

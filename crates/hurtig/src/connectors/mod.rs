@@ -35,7 +35,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use collect::Collected;
 pub use compression::Compression;
 pub use files::{FileSink, TextFileSink};
-pub use formats::{Csv, Encoder, Format, JsonLines, Lines, Moment};
+pub use formats::{Csv, Format, JsonLines, Lines, Moment, TextEncoder};
 pub use print::PrintSink;
 pub use socket::SocketSink;
 pub(crate) use socket::tcp_address;

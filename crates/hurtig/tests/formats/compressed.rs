@@ -59,3 +59,18 @@ fn the_limit_on_a_line_holds_after_decompression() {
         TextSource::file(scratch.write("huge", piece.repeat(10_000))).max_line_bytes(1 << 20);
     assert_says(lines_of(source).unwrap_err(), "huge:1: the line is longer than the limit");
 }
+
+#[test]
+fn a_restore_notices_another_end_and_accepts_another_member() {
+    let scratch = Scratch::new();
+    let text = String::from_iter((0..20_000).map(|n| format!("{}\n", mix(n, 0))));
+    let run = |members: &[&str]| {
+        let bytes = members.iter().flat_map(|own| gzip(&["-cn", &scratch.write("plain", own)]));
+        let env = configured(1, &[("execution.checkpointing.dir", &scratch.path("state"))]);
+        env.read_text_file(scratch.write("in", Vec::from_iter(bytes))).discard();
+        outcome(env)
+    };
+    run(&[&text]).unwrap();
+    assert_says(run(&[&format!("{text}more\n")]).unwrap_err(), "is not the input that it was");
+    run(&[&text, "more\n"]).unwrap();
+}

@@ -44,9 +44,14 @@ fn a_bad_file_is_named() {
             "the header on line 1 has no `celsius`, only `sensor_id`, `time`, `kelvin`",
         ),
         (
-            "sensor_id,time,celsius,TIME\n",
+            "sensor_id,time,celsius,time\n",
             "columns 2 and 4 of the header on line 1 both mean `time`",
         ),
+        (
+            "a,1,2\nsensor_id,time,celsius\n",
+            "line 1 may be a record, but is above the header on line 2",
+        ),
+        ("sensor_id,time\n\"a\nb\",1\n", "the header on line 1 has no `celsius`"),
         ("[{\"a\": 1}]", "it is one JSON array"),
     ] {
         assert_says(
@@ -83,6 +88,7 @@ fn bad_options_are_refused_before_any_record() {
     for (format, problem) in [
         (Format::new().separator('"'), "the separator must be"),
         (Format::new().decimal_mark(';'), "the decimal mark must be"),
+        (Format::new().time_zone("UTC+1"), "there is no time zone `UTC+1`; try `UTC`, `+01:00`"),
         (Format::new().time_zone("Mars/Olympus"), "there is no time zone `Mars/Olympus`"),
     ] {
         assert_says(read::<Reading>("", format).unwrap_err(), problem);
@@ -111,4 +117,27 @@ fn a_quote_that_stays_open_does_not_fill_memory() {
         failure(env),
         "in:5: a quote opens here, and does not close before the limit of 1000",
     );
+}
+
+#[test]
+fn a_second_header_in_another_order_is_not_set_aside() {
+    let env = environment(1);
+    let letters = env.side_output("letters");
+    let source = TextSource::from_string("in", &format!("{HEADER}sensor_id;celsius;time\na;2;3\n"));
+    let records = env.read_records::<Reading>(source, Format::new().dead_letters_to(letters));
+    records.side_output(letters).discard();
+    records.discard();
+    assert_says(failure(env), "in:5: a header with its columns in another order");
+}
+
+#[test]
+fn near_misses_are_not_rounded_to_a_value() {
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    enum Grade {
+        A,
+    }
+    assert_says(read::<(Grade,)>("A-", Format::new()).unwrap_err(), "unknown variant `A-`");
+    let format = Format::new().time_format("%d.%m.%Y").time_zone("UTC");
+    let error = read::<Reading>("sensor_id;time;celsius\na;01.03.26;1", format).unwrap_err();
+    assert_says(error, "fewer than four digits");
 }

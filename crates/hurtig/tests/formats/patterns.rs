@@ -25,6 +25,9 @@ fn a_pattern_reads_each_match_once_in_the_order_of_names() {
         ("*.csv", &["B.CSV", "a.csv"][..]),
         ("**/*.csv", &["B.CSV", "a.csv", "e/f.csv", "e/i/j.csv"]),
         ("e/**/*", &["e/f.csv", "e/i/j.csv"]),
+        ("e/**", &["e/f.csv", "e/i/j.csv"]),
+        ("*/F.csv", &["e/f.csv"]),
+        ("e/.*", &["e/.g/h.csv"]),
         ("_*", &["_d.csv"]),
         ("[ac].???", &["a.csv", "c.txt"]),
         ("k[1]", &["k[1]"]),
@@ -47,4 +50,27 @@ fn a_restore_knows_the_only_match_among_new_ones() {
         lines(&scratch, "*.csv", &state).unwrap_err(),
         "b.csv is not the input that it was",
     );
+}
+
+#[test]
+fn a_restored_job_does_not_read_its_own_output() {
+    let scratch = Scratch::new();
+    scratch.write("in/a", "a\n");
+    let copy = |is_stopped: bool| {
+        let env = configured(1, &[("execution.checkpointing.dir", &scratch.path("state"))]);
+        let slow = env.read_text_file(scratch.path("in/**")).map(move |line| {
+            std::thread::sleep(std::time::Duration::from_millis(is_stopped.into()));
+            line
+        });
+        slow.sink_to("copy", hurtig::connectors::FileSink::new(scratch.path("in/out")));
+        start(env)
+    };
+    scratch.write("in/b", "b\n".repeat(50_000));
+    let job = copy(true);
+    wait_until("it has output", || {
+        job.checkpoint().is_ok() && !committed_files(scratch.path("in/out")).is_empty()
+    });
+    cancel(job);
+    wait(copy(false)).unwrap();
+    assert_eq!(committed_lines(scratch.path("in/out")).len(), 50_001);
 }

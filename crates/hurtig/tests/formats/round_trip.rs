@@ -3,7 +3,7 @@
 use std::fs;
 
 use hurtig::{
-    connectors::{Compression, Csv, Encoder, FileSink, Format, JsonLines, TextSource},
+    connectors::{Compression, Csv, FileSink, Format, JsonLines, TextEncoder, TextSource},
     prelude::*,
 };
 use proptest::prelude::*;
@@ -14,7 +14,7 @@ use crate::{Reading, reading, support::*};
 fn write<T: Data + Clone + Sync>(
     records: &[T],
     folder: &str,
-    encoder: impl Encoder<T>,
+    encoder: impl TextEncoder<T>,
     compression: Option<Compression>,
 ) -> Result<(), hurtig::Error> {
     let (env, sink) =
@@ -136,4 +136,26 @@ fn a_restored_sink_knows_its_files_by_their_extensions() {
         run(env);
         assert!(matches!(&names(scratch.path("out"))[..], [only] if only.ends_with(".jsonl.gz")));
     }
+}
+
+#[test]
+fn records_that_look_like_no_record_come_back() {
+    #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+    struct Odd {
+        word: Option<String>,
+        nested: Option<(u8, Vec<bool>)>,
+    }
+    fn check<T: Data + Clone + Sync + std::fmt::Debug + PartialEq>(records: &[T]) {
+        let scratch = Scratch::new();
+        write(records, &scratch.path("out"), Csv::new(), None).unwrap();
+        let text = committed_text(scratch.path("out"));
+        assert_eq!(crate::read::<T>(&text, Format::new()).unwrap(), records, "{text}");
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+    struct Word {
+        word: String,
+    }
+    check(&["word", "", "WORD"].map(|word| Word { word: word.to_owned() }));
+    check(&[Odd { word: None, nested: None }, Odd { word: None, nested: Some((1, vec![true])) }]);
+    check(&[("a".to_owned(), 1), (String::new(), 2)]);
 }

@@ -26,7 +26,10 @@ fn every_spelling_gives_the_same_records() {
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace('\n', "\n\n,,\n  \n"),
         format!("sep=,\nTime\nAll \"celsius, by sensor\n,,\n{CLEAN}"),
-        CLEAN.replace("\nb", "\nsensor_id,time,celsius\nb"),
+        CLEAN.replace("\nb", "\n\u{FEFF}SENSOR_ID,time,celsius\nb"),
+        CLEAN.replace('\n', ",x\n").replacen(",x", ",\"Note\n(free text)\"", 1),
+        CLEAN.replace('\n', ",x\n").replacen(",x", ",", 1),
+        CLEAN.replace('\n', ",x\n").replacen(",x", ",Celsius %", 1),
         "celsius,x,time,sensor_id\n21.5,5\" disk,1772366400000,a\n-3.125,\"1,\n\"\"2\",1772366401500,\"b\"".into(),
         with_times("2026-03-01T12:00:00Z", "2026-03-01 13:30:01.5+01:30"),
         with_times("2026-03-01t04:00:00-0800", "2026-03-01 12:00:01.500999z"),
@@ -132,6 +135,7 @@ fn options_settle_times() {
             Format::new().time_format("%m/%d/%Y %H:%M %z"),
             1_772_366_400_000,
         ),
+        ("2026-03-01T07:00[America/New_York]", Format::new().time_zone("UTC"), 1_772_366_400_000),
         ("1772366400", Format::new().time_format("%s"), 1_772_366_400_000),
         ("1969-12-31T23:59:59.9995Z", Format::new(), -1),
     ] {
@@ -143,4 +147,23 @@ fn options_settle_times() {
         );
         assert_eq!(json.unwrap()[0].time, Moment(expected), "{text}");
     }
+}
+
+#[test]
+fn files_that_overlap_in_time_take_turns_and_lose_nothing() {
+    const ROWS: i64 = 400_000;
+    let (scratch, env) = (Scratch::new(), environment(2));
+    for file in ["a", "b"] {
+        let rows = String::from_iter((0..ROWS).map(|time| format!("{file},{time},1\n")));
+        scratch.write(&format!("in/{file}"), format!("sensor_id,time,celsius\n{rows}"));
+    }
+    let counts = env
+        .read_records::<Reading>(TextSource::file(scratch.path("in")), Format::new())
+        .assign_timestamps_and_watermarks(hurtig::WatermarkStrategy::monotonous(), |own| own.time.0)
+        .map(|own| own.time.0)
+        .window_all(hurtig::window::TumblingWindows::of(std::time::Duration::from_secs(100)))
+        .reduce("sum", |a, b| a + b)
+        .collect();
+    assert_eq!(run(env).late_records(), 0);
+    assert_eq!(counts.take().iter().sum::<i64>(), ROWS * (ROWS - 1));
 }

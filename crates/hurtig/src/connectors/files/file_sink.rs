@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     CheckpointId, JobContext, Result, RuntimeContext, Sink, TimeDomain,
-    connectors::{Compression, Encoder, Lines},
+    connectors::{Compression, Lines, TextEncoder},
     local_path,
 };
 
@@ -71,7 +71,7 @@ impl<T> FileSink<T> {
     /// Writes the records in another form, such as [`Csv`](crate::connectors::Csv) or
     /// [`JsonLines`](crate::connectors::JsonLines).
     #[doc(alias = "forRowFormat")]
-    pub fn encoded_as<E: Encoder<T>>(self, encoder: E) -> FileSink<T, E> {
+    pub fn encoded_as<E: TextEncoder<T>>(self, encoder: E) -> FileSink<T, E> {
         let Self { compression, path, overwrite, rolling, buckets, folder, .. } = self;
         FileSink { encoder, compression, path, overwrite, rolling, buckets, folder }
     }
@@ -148,7 +148,7 @@ impl<T, E> FileSink<T, E> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: 'static, E: Encoder<T>> Sink<T> for FileSink<T, E> {
+impl<T: 'static, E: TextEncoder<T>> Sink<T> for FileSink<T, E> {
     type Writer = PartWriter<T, E>;
     type Transaction = Parts;
 

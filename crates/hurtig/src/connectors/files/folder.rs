@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 use super::{
     Overwriting, STAGING, Timing, check_unlocked,
     disk::{self, failed, file_name},
-    draft_folder, has_later_output, holds_other_things, is_output, lock_folder,
+    draft_folder, has_later_output, holds_other_things, is_output, is_part_of, lock_folder,
     part_name::{PartName, PartNames},
     refusal,
 };
@@ -212,8 +212,4 @@ impl Folder {
         // A thread that was left behind may keep the handle open.
         self.lock.as_ref().map(File::unlock);
     }
-}
-
-fn is_part_of(job: &str, file: &Path) -> bool {
-    PartName::parse(&file_name(file)).is_some_and(|name| name.job == job)
 }

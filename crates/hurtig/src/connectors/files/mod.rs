@@ -128,6 +128,11 @@ fn is_output(path: &Path) -> bool {
     path.is_file() && (name.starts_with("part-") || name.parse::<u16>().is_ok())
 }
 
+/// Whether a [`FileSink`] of this job has written the file.
+pub(super) fn is_part_of(job: &str, file: &Path) -> bool {
+    part_name::PartName::parse(&file_name(file)).is_some_and(|name| name.job == job)
+}
+
 /// Locks a folder until the result is dropped or the process ends.
 fn lock_folder(folder: &Path, output: &Path) -> Result<File, Error> {
     let handle = File::open(folder).map_err(failed("open", folder))?;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     CheckpointId, Context, Error, Result, RuntimeContext, SinkFunction,
-    connectors::{Compression, Encoder, line_writer::BUFFER_BYTES},
+    connectors::{Compression, TextEncoder, line_writer::BUFFER_BYTES},
 };
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Growing {
     }
 }
 
-impl<T, E: Encoder<T>> PartWriter<T, E> {
+impl<T, E: TextEncoder<T>> PartWriter<T, E> {
     pub(super) fn new(
         folder: &Arc<Folder>,
         rolling: Rolling,
@@ -112,7 +112,7 @@ impl<T, E: Encoder<T>> PartWriter<T, E> {
     }
 }
 
-impl<T: 'static, E: Encoder<T>> SinkFunction<T> for PartWriter<T, E> {
+impl<T: 'static, E: TextEncoder<T>> SinkFunction<T> for PartWriter<T, E> {
     fn invoke(&mut self, record: T, ctx: &mut Context) -> Result {
         // Looking the empty name up would take several times as long as writing a number.
         let file = if self.buckets.is_empty() {

@@ -11,11 +11,15 @@ use super::{
     Overwriting, Timing,
     draft::{Addition, Draft, Extent, Layout},
     part_name::{Namer, PartName},
+    refusal,
 };
 use crate::{
     CheckpointId, JobContext, OperatorState, OperatorStates, Result, RuntimeContext, Sink, Stream,
     StreamSink,
-    connectors::line_writer::{Destination, LineWriter},
+    connectors::{
+        line_writer::{Destination, LineWriter},
+        reading::Reading,
+    },
     local_path,
 };
 
@@ -69,6 +73,11 @@ impl<T: Display> Sink<T> for TextFileSink {
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let path = local_path(&self.path)?;
+        if job.is_checkpointed() && job.restored().is_some() && Reading::lists(job.job_id(), &path)
+        {
+            let problem = "it is inside the input, where the job would read it; move it out";
+            return Err(refusal(&path, problem).into());
+        }
         let overwriting = Overwriting::of(&path, self.overwrite, job);
         let is_folder = job.parallelism() > 1
             || job.config().always_create_directory()

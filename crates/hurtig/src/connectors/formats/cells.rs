@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 
 pub(super) type Cells<'a> = SmallVec<[Cow<'a, str>; 8]>;
 
+/// A row that starts with this and has nothing else is a record, and not an empty row.
+pub(super) const EMPTY_RECORD: &str = "\"\"";
+
 /// The error is the number of a column whose quotes are wrong.
 #[inline]
 pub(super) fn split(row: &str, separator: u8) -> Result<Cells<'_>, usize> {

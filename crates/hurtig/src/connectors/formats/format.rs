@@ -58,8 +58,8 @@ impl Format {
         Self { has_no_header: true, ..self }
     }
 
-    /// Another spelling of a [`Moment`](super::Moment), as for `strptime`: `%d/%m/%Y %H:%M`, or
-    /// `%s` for epoch seconds.
+    /// The spelling of a [`Moment`](super::Moment) that is not RFC 3339, as for `strptime`:
+    /// `%d/%m/%Y %H:%M`, or `%s` for epoch seconds. It takes the place of epoch milliseconds.
     #[must_use]
     pub fn time_format(self, format: &str) -> Self {
         Self { time_format: Some(format.to_owned()), ..self }

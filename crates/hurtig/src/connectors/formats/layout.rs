@@ -1,6 +1,6 @@
 //! Learning from the start of an input how its rows are laid out.
 
-use std::{cell::Cell, collections::BTreeSet, fmt};
+use std::{cell::Cell, fmt};
 
 use serde::{
     Deserialize, Deserializer, Serialize,
@@ -11,6 +11,7 @@ use serde::{
 use super::{
     Format, TimeRules, cells,
     format::{Kind, option},
+    header::{HEADER_LINES, Header},
     number::{Evidence, Marks},
     row::{self, Fault},
 };
@@ -19,22 +20,21 @@ use crate::connectors::text::is_blank;
 /// In the order in which they are tried. Commas come last, since numbers may hold them.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
 
-/// The header must be among this many lines.
-const HEADER_LINES: usize = 100;
-
 /// This many are looked at for the decimal mark.
 const SAMPLE_LINES: usize = 1_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub(crate) separator: u8,
-    /// The number of the header's line, or 0.
-    pub(crate) header_line: u64,
-    /// Without any empty names at its end.
-    pub(super) header: Vec<String>,
-    /// Each column that is read, with its field. Without a header, there are none.
-    pub(super) columns: Vec<(usize, String)>,
+    pub(super) header: Header,
     pub(super) marks: Marks,
+}
+
+impl Layout {
+    /// How many lines come before the rows.
+    pub(crate) fn lines_above(&self) -> u64 {
+        self.header.lines.1 as u64
+    }
 }
 
 /// Knows a record type, and the [`Format`] that was asked for.
@@ -42,9 +42,11 @@ pub(crate) struct Layout {
 pub(crate) struct Sniffer {
     format: Format,
     shape: Shape,
-    /// Returns whether the row is a record.
-    try_row: fn(&str, &Layout, &Cell<Evidence>) -> Result<bool, Fault>,
+    try_row: TryRow,
 }
+
+/// Returns whether the row is a record.
+type TryRow = fn(&str, &Layout, Option<&Cell<Evidence>>) -> Result<bool, Fault>;
 
 #[derive(Clone, Copy, Debug)]
 enum Shape {
@@ -59,10 +61,14 @@ impl Sniffer {
 
     pub(super) fn of<T: DeserializeOwned>(format: &Format) -> Self {
         let shape = T::deserialize(Probe).err().unwrap_or(Shape::Other);
-        let try_row = |row: &str, layout: &_, seen: &_| {
-            row::parse::<T>(row, layout, Some(seen)).map(|own| own.is_some())
-        };
-        Self { format: format.clone(), shape, try_row }
+        fn try_row<T: DeserializeOwned>(
+            row: &str,
+            layout: &Layout,
+            seen: Option<&Cell<Evidence>>,
+        ) -> Result<bool, Fault> {
+            row::parse::<T>(row, layout, seen).map(|record| record.is_some())
+        }
+        Self { format: format.clone(), shape, try_row: try_row::<T> }
     }
 
     /// What is wrong with the options.
@@ -86,115 +92,70 @@ impl Sniffer {
     pub(crate) fn layout(&self, lines: &[String], are_all: bool) -> Result<Option<Layout>, String> {
         let Some(first) = lines.iter().find(|line| !is_blank(line)) else { return Ok(None) };
         let is_last_try = are_all || lines.len() >= HEADER_LINES;
-        let mut layout = match self.shape {
+        let separators = self.format.separator.map_or(SEPARATORS.to_vec(), |own| vec![own as u8]);
+        let (header, separator) = match self.shape {
             Shape::Fields(fields) if !self.format.has_no_header => {
-                match self.find_header(fields, lines)? {
-                    Some(layout) => layout,
+                match Header::find(fields, lines, &separators)? {
+                    Some(found) => found,
                     None if is_last_try => return Err(no_header(fields, first)),
                     None => return Ok(None),
                 }
             }
             Shape::Fields(_) | Shape::Tuple => {
-                let splits = |own: &u8| cells::split(first, *own).is_ok_and(|all| all.len() > 1);
-                let separator = self.separators().find(splits).or(self.separators().last());
-                self.plain_layout(separator.expect("there are separators"))
+                let splits = |own: &&u8| cells::split(first, **own).is_ok_and(|all| all.len() > 1);
+                let separator = separators.iter().find(splits).or(separators.last());
+                (Header::default(), *separator.expect("there are separators"))
             }
             Shape::Other => {
-                let problem = "CSV can be read only into a tuple, or a struct without `flatten`";
-                return Err(problem.into());
+                return Err(
+                    "CSV can be read only into a tuple, or a struct without `flatten`".into()
+                );
             }
         };
-        let (seen, times) = (Cell::default(), TimeRules::of(&self.format)?);
+        let marks = |seen| Marks::new(self.format.decimal_mark, seen, separator);
+        let layout = Layout { separator, header, marks: marks(Evidence::default()) };
+        let (Header { lines: (first, last), columns, .. }, times) =
+            (&layout.header, TimeRules::of(&self.format)?);
+        let try_row = |row: &str, seen| times.apply(|| (self.try_row)(row, &layout, seen));
+
         // A title may name a field too, but no record follows from that.
-        let mut is_certain = is_last_try || layout.header_line == 0;
-        for row in lines.iter().take(SAMPLE_LINES).skip(layout.header_line as usize) {
-            match times.apply(|| (self.try_row)(row, &layout, &seen)) {
-                Err(Fault::NoColumn(field)) if is_last_try || layout.columns.len() > 1 => {
-                    let (line, names) = (layout.header_line, layout.header.join("`, `"));
+        let (seen, mut is_certain) = (Cell::default(), is_last_try || *last == 0);
+        for row in rows(&lines[*last..lines.len().min(SAMPLE_LINES).max(*last)], separator) {
+            match try_row(&row, Some(&seen)) {
+                Err(Fault::NoColumn(field)) if is_last_try || columns.len() > 1 => {
+                    let names = layout.header.names.join("`, `");
                     return Err(format!(
-                        "the header on line {line} has no `{field}`, only `{names}`"
+                        "the header on line {first} has no `{field}`, only `{names}`"
                     ));
                 }
-                outcome => is_certain |= layout.columns.len() > 1 || matches!(outcome, Ok(true)),
+                outcome => is_certain |= columns.len() > 1 || matches!(outcome, Ok(true)),
             }
         }
-        if !is_certain {
-            return Ok(None);
-        }
-        layout.marks = Marks::new(self.format.decimal_mark, seen.get(), layout.separator);
-        Ok(Some(layout))
-    }
-
-    fn separators(&self) -> impl Iterator<Item = u8> {
-        let given = self.format.separator.map(|own| own as u8);
-        given.into_iter().chain(SEPARATORS.into_iter().filter(move |_| given.is_none()))
-    }
-
-    fn plain_layout(&self, separator: u8) -> Layout {
-        let (header, columns) = Default::default();
-        Layout {
-            separator,
-            header_line: 0,
-            header,
-            columns,
-            marks: Marks::Seen(Evidence::default()),
-        }
-    }
-
-    /// The first of the lines that name the most fields.
-    fn find_header(&self, fields: &[&str], lines: &[String]) -> Result<Option<Layout>, String> {
-        let mut best: Option<Layout> = None;
-        for (number, line) in (1..).zip(lines.iter().take(HEADER_LINES)) {
-            for separator in self.separators() {
-                let Ok(names) = cells::split(line, separator) else { continue };
-                let field_of =
-                    |(column, name): (usize, &_)| Some((column, find(fields, name)?.to_owned()));
-                let columns: Vec<_> =
-                    names.iter().map(|name| &**name).enumerate().filter_map(field_of).collect();
-                let count = |columns: &[(usize, String)]| {
-                    columns.iter().map(|own| &own.1).collect::<BTreeSet<_>>().len()
-                };
-                let is_better = best.as_ref().is_none_or(|best| {
-                    // With one column, every separator gives the same. The last is the usual one.
-                    let is_tie = best.header_line == number && names.len() == best.header.len();
-                    count(&columns) + usize::from(is_tie) > count(&best.columns)
-                });
-                if is_better && !columns.is_empty() {
-                    let width =
-                        names.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1);
-                    let header = names[..width].iter().map(|name| name.to_string()).collect();
-                    let plain = self.plain_layout(separator);
-                    best = Some(Layout { header_line: number, header, columns, ..plain });
-                }
-            }
-        }
-        best.map(Layout::check_unique).transpose()
-    }
-}
-
-impl Layout {
-    fn check_unique(self) -> Result<Self, String> {
-        for (at, (column, field)) in self.columns.iter().enumerate() {
-            if let Some((first, _)) = self.columns[..at].iter().find(|(_, other)| other == field) {
-                let (line, first, second) = (self.header_line, first + 1, column + 1);
+        for (number, line) in (1..*first).zip(lines).filter(|_| is_certain) {
+            let filled = cells::split(line, separator)
+                .iter()
+                .flatten()
+                .filter(|own| !own.is_empty())
+                .count();
+            if filled >= columns.len().min(2) && matches!(try_row(line, None), Ok(true)) {
                 return Err(format!(
-                    "columns {first} and {second} of the header on line {line} both mean `{field}`; \
-                     rename one"
+                    "line {number} may be a record, but is above the header on line {first}; move or remove it"
                 ));
             }
         }
-        Ok(self)
+        let marks = marks(seen.get());
+        Ok(is_certain.then_some(Layout { marks, ..layout }))
     }
 }
 
-/// The name that is the same as `written`, if need be apart from case, spaces and punctuation.
-pub(super) fn find<'a>(names: &[&'a str], written: &str) -> Option<&'a str> {
-    fn letters(text: &str) -> impl Iterator<Item = char> {
-        text.chars().filter(|own| own.is_alphanumeric()).flat_map(char::to_lowercase)
-    }
-    let has_letters = letters(written).next().is_some();
-    let similar = || names.iter().find(|name| has_letters && letters(name).eq(letters(written)));
-    names.iter().find(|name| **name == written).or_else(similar).copied()
+/// The lines, with those of one row joined.
+fn rows(lines: &[String], separator: u8) -> impl Iterator<Item = String> {
+    let mut is_open = false;
+    let rows = lines.split_inclusive(move |line| {
+        is_open = cells::ends_in_quotes(line.as_bytes(), separator, is_open);
+        !is_open
+    });
+    rows.map(|lines| lines.join("\n"))
 }
 
 fn no_header(fields: &[&str], first_line: &str) -> String {

@@ -6,6 +6,7 @@
 
 mod cells;
 mod format;
+mod header;
 mod layout;
 mod moment;
 mod number;
@@ -20,7 +21,7 @@ pub(super) use layout::{Layout, Sniffer};
 pub use moment::Moment;
 use moment::TimeRules;
 use serde::de::DeserializeOwned;
-pub use write::{Csv, Encoder, JsonLines, Lines};
+pub use write::{Csv, JsonLines, Lines, TextEncoder};
 
 use super::{TextSource, text::is_blank};
 use crate::{Collector, Context, Environment, ProcessFunction, Result, Stream};
@@ -80,7 +81,7 @@ impl<T: DeserializeOwned + Send + 'static> ProcessFunction<&str> for Parser<T> {
             return Ok(());
         }
         let record = self.times.apply(|| match &self.layout {
-            Some(layout) => row::parse(line, layout, None).map_err(Into::into),
+            Some(layout) => row::parse(line, layout, None).map_err(row::Fault::into_error),
             None => serde_json::from_str(line).map(Some).map_err(in_one_line),
         })?;
         record.into_iter().for_each(|record| out.collect(record));

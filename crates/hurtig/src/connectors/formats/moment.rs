@@ -42,7 +42,13 @@ thread_local! {
 impl TimeRules {
     pub(super) fn of(format: &Format) -> Result<Self, String> {
         let find = |name: &String| {
-            let zone = DateTimeParser::new().parse_time_zone(name);
+            // The parser would take `UTC+1` too, and for west of Greenwich, as POSIX does.
+            let is_offset = name.starts_with(['+', '-']);
+            let zone = if is_offset {
+                DateTimeParser::new().parse_time_zone(name)
+            } else {
+                TimeZone::get(name)
+            };
             zone.map_err(|_| {
                 format!("there is no time zone `{name}`; try `UTC`, `+01:00` or `Europe/Oslo`")
             })
@@ -87,20 +93,29 @@ impl Rules {
             })
         })?;
         let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-        self.locate(time, pieces.to_numeric_offset())
+        let zone = pieces.to_time_zone().map_err(|cause| cause.to_string())?;
+        self.locate(time, pieces.to_numeric_offset(), zone)
     }
 
     fn of_parts(&self, parts: &strtime::BrokenDownTime) -> Result<Timestamp, String> {
-        match parts.timestamp() {
-            Some(timestamp) => Ok(millis(timestamp)),
-            None => {
-                self.locate(parts.to_datetime().map_err(|own| own.to_string())?, parts.offset())
-            }
+        if let Some(timestamp) = parts.timestamp() {
+            return Ok(millis(timestamp));
         }
+        let time = parts.to_datetime().map_err(|cause| cause.to_string())?;
+        if time.year() < 1_000 {
+            return Err("its year has fewer than four digits; `%y` stands for two".into());
+        }
+        let zone = parts.iana_time_zone().map(TimeZone::get).transpose();
+        self.locate(time, parts.offset(), zone.map_err(|cause| cause.to_string())?)
     }
 
-    fn locate(&self, time: DateTime, offset: Option<Offset>) -> Result<Timestamp, String> {
-        let timestamp = match (offset, &self.zone) {
+    fn locate(
+        &self,
+        time: DateTime,
+        offset: Option<Offset>,
+        zone: Option<TimeZone>,
+    ) -> Result<Timestamp, String> {
+        let timestamp = match (offset, zone.as_ref().or(self.zone.as_ref())) {
             (Some(offset), _) => offset.to_timestamp(time),
             // When the clocks change, a time may come twice or never.
             (None, Some(zone)) => zone.to_ambiguous_timestamp(time).unambiguous(),

@@ -54,6 +54,12 @@ pub(super) fn plain<'a>(
     if seen.is_none() && text.bytes().all(is_usual) {
         return Ok(text.into());
     }
+    if matches!(marks, Marks::Given(',') | Marks::Seen(Evidence { point: false, comma: true, .. }))
+        && let Some((whole, fraction)) = text.split_once(',')
+        && [whole, fraction].iter().all(|own| own.bytes().all(is_usual))
+    {
+        return Ok([whole, ".", fraction].concat().into());
+    }
     respell(text.trim(), marks, seen).map(Into::into)
 }
 

@@ -10,17 +10,20 @@ use serde::{
 
 use super::{
     Layout,
-    cells::{self, is_like_formula},
-    layout::find,
+    cells::{self, EMPTY_RECORD, is_like_formula},
     number::{self, Evidence},
 };
-use crate::connectors::text::abridged;
+use crate::{
+    BoxError,
+    connectors::text::{Fatal, abridged},
+};
 
 type Result<T> = std::result::Result<T, Fault>;
 
 #[derive(Debug)]
 pub(super) enum Fault {
     NoColumn(&'static str),
+    OtherHeader,
     Other(String),
 }
 
@@ -32,20 +35,22 @@ pub(super) fn parse<T: DeserializeOwned>(
     layout: &Layout,
     seen: Option<&Cell<Evidence>>,
 ) -> Result<Option<T>> {
+    let (row, header) = (row.strip_prefix('\u{FEFF}').unwrap_or(row), &layout.header);
     let cells = cells::split(row, layout.separator).map_err(|column| {
         Fault::Other(format!(
             "column {column} goes on after its closing quote; double a quote in it"
         ))
     })?;
-    let (width, filled) = (layout.header.len(), cells.iter().rposition(|cell| !cell.is_empty()));
-    let Some(last) = filled else { return Ok(None) };
-    if width > 0 && (last >= width || cells.len() < width) {
+    let (width, filled) = (header.names.len(), cells.iter().rposition(|cell| !cell.is_empty()));
+    let is_empty_record = || row.strip_prefix(EMPTY_RECORD).is_some_and(|rest| !rest.contains('"'));
+    let Some(last) = filled.or_else(|| is_empty_record().then_some(0)) else { return Ok(None) };
+    if let Some(is_same) = header.compare(row, &cells) {
+        return if is_same { Ok(None) } else { Err(Fault::OtherHeader) };
+    } else if width > 0 && cells.len() != header.width && (last >= width || cells.len() < width) {
         let (found, separator) = (cells.len(), char::from(layout.separator).escape_default());
         return Err(Fault::Other(format!(
             "the header has {width} columns, and the row {found}; a value with `{separator}` needs quotes"
         )));
-    } else if width > 0 && cells.iter().zip(&layout.header).all(|(cell, name)| cell == name) {
-        return Ok(None);
     }
     let mut row = Row { cells: &cells, layout, seen, next: 0 };
     let record = T::deserialize(&mut row)?;
@@ -73,7 +78,7 @@ impl Row<'_> {
 
     #[cold]
     fn locate(&self, column: usize, fault: &Fault) -> Fault {
-        let name = self.layout.header.get(column).map(|name| format!(" (`{name}`)"));
+        let name = self.layout.header.names.get(column).map(|name| format!(" (`{name}`)"));
         let (name, text) = (name.unwrap_or_default(), abridged(&self.cells[column]));
         Fault::Other(match &*text {
             "" => format!("column {}{name} is empty", column + 1),
@@ -87,7 +92,7 @@ impl<'de> Deserializer<'de> for &mut Row<'_> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        if self.layout.header.is_empty() {
+        if self.layout.header.names.is_empty() {
             visitor.visit_seq(self)
         } else {
             visitor.visit_map(self)
@@ -105,13 +110,13 @@ impl<'de> de::MapAccess<'de> for Row<'_> {
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let field = self.layout.columns.get(self.next).map(|(_, field)| field.as_str());
+        let field = self.layout.header.columns.get(self.next).map(|(_, field)| field.as_str());
         field.map(|field| seed.deserialize(field.into_deserializer())).transpose()
     }
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        self.read(self.layout.columns[self.next].0, seed)
+        self.read(self.layout.header.columns[self.next].0, seed)
     }
 }
 
@@ -133,6 +138,16 @@ struct Value<'a> {
 }
 
 impl Value<'_> {
+    #[inline]
+    fn unguarded(&self) -> &str {
+        self.text.strip_prefix('\'').filter(|own| is_like_formula(own)).unwrap_or(self.text)
+    }
+
+    /// For a value that is nested.
+    fn json<T>(&self, read: impl FnOnce(serde_json::Value) -> serde_json::Result<T>) -> Result<T> {
+        serde_json::from_str(self.text).and_then(read).map_err(de::Error::custom)
+    }
+
     #[inline]
     fn number(&self) -> Result<Cow<'_, str>> {
         match number::plain(self.text, self.row.layout.marks, self.row.seen) {
@@ -181,9 +196,7 @@ impl<'de> Deserializer<'de> for Value<'_> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_str(
-            self.text.strip_prefix('\'').filter(|own| is_like_formula(own)).unwrap_or(self.text),
-        )
+        visitor.visit_str(self.unguarded())
     }
 
     integers!(deserialize_i8 visit_i8 deserialize_i16 visit_i16 deserialize_i32 visit_i32);
@@ -217,12 +230,61 @@ impl<'de> Deserializer<'de> for Value<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        visitor.visit_enum(find(variants, self.text).unwrap_or(self.text).into_deserializer())
+        fn letters(text: &str) -> impl Iterator<Item = char> {
+            text.chars().filter(|own| !matches!(own, ' ' | '_')).flat_map(char::to_lowercase)
+        }
+        let text = self.unguarded();
+        let mut similar = variants.iter().filter(|variant| letters(variant).eq(letters(text)));
+        match (similar.next(), similar.next()) {
+            (Some(only), None) => visitor.visit_enum(only.into_deserializer()),
+            (None, _) if text.starts_with('{') => {
+                self.json(|own| own.deserialize_enum("", variants, visitor))
+            }
+            _ => visitor.visit_enum(text.into_deserializer()),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.json(|own| own.deserialize_any(visitor))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
     }
 
     forward_to_deserialize_any! {
-        char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier
-        ignored_any
+        char str string bytes byte_buf unit unit_struct identifier ignored_any
+    }
+}
+
+impl Fault {
+    pub(super) fn into_error(self) -> BoxError {
+        match self {
+            Self::Other(message) => message.into(),
+            _ => Fatal(self.to_string()).into(),
+        }
     }
 }
 
@@ -242,6 +304,9 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoColumn(field) => write!(f, "the header has no `{field}`"),
+            Self::OtherHeader => {
+                f.write_str("a header with its columns in another order; start a new file there")
+            }
             Self::Other(message) => f.write_str(message),
         }
     }

@@ -7,16 +7,16 @@ use std::{
 
 use serde::{
     Deserialize, Deserializer, Serialize,
-    de::{MapAccess, Visitor},
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
 
-use super::cells::is_like_formula;
+use super::cells::{EMPTY_RECORD, is_like_formula};
 use crate::{Result, connectors::line_writer::push_line};
 
 /// Turns records into text, for a [`FileSink`](crate::connectors::FileSink). Each instance has a
 /// clone.
-pub trait Encoder<T>: Clone + Send + Sync + 'static {
+pub trait TextEncoder<T>: Clone + Send + Sync + 'static {
     /// What the names of the files end in, with its dot.
     const EXTENSION: &str = "";
 
@@ -34,6 +34,7 @@ pub struct Lines;
 pub struct JsonLines;
 
 /// A header with the names of the fields, and a row for each record, as in RFC 4180 with line feeds.
+/// Tuples have no header.
 ///
 /// `None` and floats that are not finite are empty, and a nested value is JSON. Text that a
 /// spreadsheet would take for a formula gets an apostrophe in front, which
@@ -47,14 +48,14 @@ pub struct Csv {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Display> Encoder<T> for Lines {
+impl<T: Display> TextEncoder<T> for Lines {
     #[inline]
     fn encode(&mut self, record: &T, _: bool, out: &mut String) -> Result {
         Ok(push_line(out, record)?)
     }
 }
 
-impl<T: Serialize> Encoder<T> for JsonLines {
+impl<T: Serialize> TextEncoder<T> for JsonLines {
     const EXTENSION: &str = ".jsonl";
 
     fn encode(&mut self, record: &T, _: bool, out: &mut String) -> Result {
@@ -76,70 +77,84 @@ impl Csv {
     }
 }
 
-impl<T: Serialize> Encoder<T> for Csv {
+impl<T: Serialize> TextEncoder<T> for Csv {
     const EXTENSION: &str = ".csv";
 
     /// It goes by way of JSON, which has a spelling for every type and attribute of serde's.
     fn encode(&mut self, record: &T, is_first: bool, out: &mut String) -> Result {
         self.json.clear();
         serde_json::to_writer(&mut self.json, record)?;
-        let Ok(Fields(fields)) = serde_json::from_slice(&self.json) else {
-            return Err("a record must be a struct or a map to be written as CSV".into());
+        let fields = serde_json::from_slice(&self.json).ok().filter(|Fields(all)| !all.is_empty());
+        let Some(Fields(mut fields)) = fields else {
+            return Err("a record must be a struct, a map or a tuple to be written as CSV".into());
         };
-        let own_names = || fields.iter().map(|(Text(name), _)| &**name);
-        let names = self.names.get_or_insert_with(|| own_names().map(str::to_owned).collect());
-        if !own_names().eq(names.iter()) {
-            let (first, own) = (names.join("`, `"), Vec::from_iter(own_names()).join("`, `"));
-            return Err(format!("the columns are `{first}`, but a record has `{own}`").into());
+        let names_of =
+            |fields: &[(Text<'_>, _)]| Vec::from_iter(fields.iter().map(|own| own.0.0.to_string()));
+        let names = self.names.get_or_insert_with(|| names_of(&fields));
+        if !fields.iter().map(|(Text(name), _)| name).eq(names.iter()) {
+            fields.sort_by_cached_key(|(Text(name), _)| names.iter().position(|own| own == name));
+            if names_of(&fields) != *names {
+                let (first, own) = (names.join("`, `"), names_of(&fields).join("`, `"));
+                return Err(format!("the columns are `{first}`, but a record has `{own}`").into());
+            }
         }
         let guards = !self.keeps_formulas;
-        if is_first {
-            push_row(out, names, |out, name| {
-                push_text(out, name, guards);
-                Ok(())
-            })?;
-        }
-        push_row(out, &fields, |out, (_, value)| {
-            match value.get() {
-                "null" => {}
-                json if json.starts_with('"') => {
-                    push_text(out, &serde_json::from_str::<Text<'_>>(json)?.0, guards);
-                }
-                json => push_text(out, json, false),
+        if is_first && names.iter().any(|name| !name.is_empty()) {
+            for name in names.iter() {
+                push_text(out, name, guards, false);
             }
-            Ok(())
-        })
+            end_row(out);
+        }
+        let start = out.len();
+        for (Text(name), value) in &fields {
+            match value.get() {
+                "null" => out.push(','),
+                json if json.starts_with('"') => {
+                    let Text(text) = serde_json::from_str(json)?;
+                    push_text(
+                        out,
+                        &text,
+                        guards,
+                        !text.is_empty() && text.eq_ignore_ascii_case(name),
+                    );
+                }
+                json => push_text(out, json, false, false),
+            }
+        }
+        if out.len() - start == fields.len() {
+            out.insert_str(start, EMPTY_RECORD);
+        }
+        end_row(out);
+        Ok(())
     }
 }
 
-fn push_row<T>(out: &mut String, cells: &[T], push: impl Fn(&mut String, &T) -> Result) -> Result {
-    for (index, cell) in cells.iter().enumerate() {
-        out.extend((index > 0).then_some(','));
-        push(out, cell)?;
-    }
+/// Each value has been followed by a comma.
+fn end_row(out: &mut String) {
+    out.pop();
     out.push('\n');
-    Ok(())
 }
 
-fn push_text(out: &mut String, text: &str, guards_formulas: bool) {
+fn push_text(out: &mut String, text: &str, guards_formulas: bool, needs_quotes: bool) {
     let guard = if guards_formulas && is_like_formula(text) { "'" } else { "" };
     // A spreadsheet may split at a semicolon or a tab too, and find a formula after that.
-    if text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim_ascii() != text {
-        out.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
+    if needs_quotes || text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim_ascii() != text
+    {
+        out.extend(["\"", guard, &text.replace('"', "\"\""), "\","]);
     } else {
-        out.extend([guard, text]);
+        out.extend([guard, text, ","]);
     }
 }
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// Those of a JSON object, in their order.
+/// Those of a JSON object in their order, or those of an array with empty names.
 struct Fields<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields(Vec::new()))
+        deserializer.deserialize_any(Fields(Vec::new()))
     }
 }
 
@@ -148,6 +163,13 @@ impl<'de> Visitor<'de> for Fields<'de> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut values: A) -> Result<Self, A::Error> {
+        while let Some(value) = values.next_element()? {
+            self.0.push((Text("".into()), value));
+        }
+        Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {

@@ -18,6 +18,7 @@ use std::{fs::File, path::Path, sync::Arc};
 use block::Block;
 pub(super) use fields::abridged;
 pub use fields::{Fields, fields};
+pub(super) use reader::Fatal;
 use reader::{BlockReader, SetLayout};
 pub use source::TextSource;
 use splitter::Splitter;
@@ -184,7 +185,7 @@ pub(super) fn is_blank(line: &str) -> bool {
     !line.as_bytes().first().is_some_and(u8::is_ascii_graphic) && line.trim_start().is_empty()
 }
 
-/// Reads a text file on the calling thread, by the same rules as [`Text::parse`]. It suits the
+/// Reads a text file that is not compressed, on the calling thread, by the same rules as [`Text::parse`]. It suits the
 /// files of the distributed cache.
 ///
 /// An error of `visit` is returned with the file and the line number.

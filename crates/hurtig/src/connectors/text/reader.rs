@@ -19,6 +19,18 @@ pub(super) struct BlockReader<F> {
 /// Tells a function what the next lines are rows of.
 pub(super) type SetLayout<F> = fn(&mut F, Option<&Layout>);
 
+/// An error that shows the lines after it to be unreadable too, so that its own is not set aside.
+#[derive(Debug)]
+pub(in crate::connectors) struct Fatal(pub(in crate::connectors) String);
+
+impl std::error::Error for Fatal {}
+
+impl std::fmt::Display for Fatal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 struct LineHandler<F> {
     function: F,
     max_line_bytes: usize,
@@ -140,8 +152,8 @@ where
         out: &Collector<T>,
     ) -> Result {
         match self.letters {
-            Some(letters) => letters.reject(line, error, ctx, out),
-            None => Err(error),
+            Some(letters) if !error.is::<Fatal>() => letters.reject(line, error, ctx, out),
+            _ => Err(error),
         }
     }
 }

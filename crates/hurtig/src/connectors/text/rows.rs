@@ -91,7 +91,7 @@ impl Rows {
                 return self.open.as_ref().map_or(Ok(None), |_| Err(self.unclosed("the end")));
             };
             let Some(layout) = self.layout.clone() else { return Ok(Some(lines)) };
-            let is_plain = lines.chunk.skipped >= layout.header_line
+            let is_plain = lines.chunk.skipped >= layout.lines_above()
                 && memchr(b'"', lines.chunk.text()).is_none();
             if !is_plain || self.open.is_some() {
                 lines = self.join(&lines, &layout);
@@ -115,13 +115,13 @@ impl Rows {
         let skipped = self.open.as_ref().map_or(lines.chunk.skipped, |(_, first)| first - 1);
         let mut rows = SplitLines { chunk: Chunk::after(skipped), offsets: Vec::new() };
         for ((number, line), &offset) in lines.chunk.numbered().zip(&lines.offsets) {
-            let line = if number > layout.header_line { line } else { &[] };
+            let line = if number > layout.lines_above() { line } else { &[] };
             let goes_on = ends_in_quotes(line, layout.separator, self.open.is_some());
             match &mut self.open {
                 None if goes_on => self.open = Some((line.to_vec(), number)),
                 None => rows.push(line, offset),
                 Some((row, first)) => {
-                    row.push(b'\n');
+                    row.extend(self.lines.delimiter.as_deref().unwrap_or(b"\n"));
                     row.extend(line);
                     if !goes_on {
                         rows.push(row, offset);

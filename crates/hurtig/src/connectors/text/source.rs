@@ -2,6 +2,7 @@
 
 mod cutter;
 mod input;
+mod pattern;
 mod positions;
 mod progress;
 mod socket_input;
@@ -26,6 +27,7 @@ use super::{Block, MAX_LINE_BYTES};
 use crate::{
     Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
     connectors::{
+        files::is_part_of,
         formats::Sniffer,
         lock,
         reading::Reading,
@@ -223,7 +225,7 @@ impl Source for Blocks {
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
             Address::Paths(given) => {
-                let paths = input::expand(given)?;
+                let paths = pattern::expand(given)?;
                 self.reading = Some(Reading::announce(job.job_id(), &paths));
                 let own = [job.config().state_dir(), job.config().savepoint_dir()];
                 if let Some(folder) =
@@ -233,10 +235,14 @@ impl Source for Blocks {
                         format!("{} is inside the input; keep state elsewhere", folder.display());
                     return Err(Error::new(ErrorKind::Invalid, problem).into());
                 }
-                input::list(
+                let mut inputs = input::list(
                     &paths,
                     matches!(&given[..], [only] if [local_path(only)?] == paths[..]),
-                )?
+                )?;
+                // A restored job finds its own output there, if that is inside its input.
+                let id = job.job_id().to_string();
+                inputs.retain(|input| !is_part_of(&id, input.name.as_ref()));
+                inputs
             }
             Address::String { text, .. } => single(Content::Text(Arc::clone(text))),
             Address::Stdin => single(Content::Stream),

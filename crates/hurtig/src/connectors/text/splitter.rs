@@ -10,7 +10,7 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::{block::Chunk, lines::line_break};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, connectors::Compression};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -57,7 +57,7 @@ pub(super) struct Splitter {
     input: Box<dyn Read + Send>,
     pub(super) name: String,
     /// `None` for any line break.
-    delimiter: Option<Vec<u8>>,
+    pub(super) delimiter: Option<Vec<u8>>,
     pub(super) max_line_bytes: usize,
     encoding: Decoding,
     raw: Vec<u8>,
@@ -235,7 +235,11 @@ impl Decoding {
             Self::Unknown(start) => {
                 start.extend_from_slice(bytes);
                 if last || !matches!(start[..], [] | [0xEF | 0xFE | 0xFF] | [0xEF, 0xBB]) {
-                    if has_wide_start(start) {
+                    if Compression::of(start).is_some() {
+                        return Err(io::Error::other(
+                            "it is compressed, which only a source's regular files may be",
+                        ));
+                    } else if has_wide_start(start) {
                         return Err(io::Error::other(
                             "invalid text on line 1, which starts with a zero byte; the input must \
                              be UTF-8, or UTF-16 with a byte-order mark",

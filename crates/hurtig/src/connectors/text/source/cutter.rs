@@ -104,7 +104,7 @@ impl Cutter {
             };
             let is_paused = ctx.is_paused(split);
             if is_paused && ctx.slowest_split() != Some(split) {
-                self.suspended.insert(split, progress);
+                self.suspended.insert(split, progress.paused());
                 continue;
             }
             let is_probe = ctx.splits_have_watermarks() && !self.unstarted.is_empty();

@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     ffi::OsStr,
-    fmt::Display,
     fs::{File, Metadata},
     io::{self, Cursor, Read},
     ops::Range,
@@ -13,11 +12,10 @@ use std::{
 };
 
 use encoding_rs::{Encoding, UTF_8};
-use glob::MatchOptions;
 use walkdir::WalkDir;
 
 use crate::{
-    Error, ErrorKind,
+    Error,
     connectors::{
         Compression,
         formats::Sniffer,
@@ -87,7 +85,13 @@ impl Input {
         Ok(text)
     }
 
-    fn compression(&self) -> io::Result<Option<Compression>> {
+    /// The offset in the file itself up to which it is sampled, when its text has been read up to
+    /// `offset` and it has this `size`. Compressed text has no place in it.
+    pub(super) fn sampled_up_to(&self, offset: u64, size: u64) -> io::Result<u64> {
+        Ok(self.compression()?.map_or(offset, |_| size))
+    }
+
+    pub(super) fn compression(&self) -> io::Result<Option<Compression>> {
         let is_file = matches!(self.content, Content::File(_));
         Ok(if is_file { Compression::of(&self.open()?.range(0..4)?) } else { None })
     }
@@ -161,42 +165,14 @@ pub(super) fn is_pipe(path: &Path) -> bool {
     metadata.is_some_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// The paths, with each pattern replaced by what matches it. A path that exists is no pattern.
-pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
-    let mut all = Vec::new();
-    for path in paths {
-        let path = local_path(path)?;
-        match path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists()) {
-            Some(pattern) => all.extend(matches_of(pattern)?),
-            None => all.push(path),
-        }
-    }
-    Ok(all)
+pub(super) fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
 }
 
-fn matches_of(pattern: &str) -> Result<Vec<PathBuf>, Error> {
-    let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
-    let refusal =
-        |why: &dyn Display| Error::new(ErrorKind::Invalid, format!("cannot read {pattern}: {why}"));
-    let found = glob::glob_with(pattern, options).map_err(|cause| refusal(&cause))?;
-    let mut found = found.collect::<Result<Vec<_>, _>>().map_err(|cause| {
-        Error::io(format!("cannot read {}", cause.path().display()), cause.into())
-    })?;
-    // As in a folder, hidden names are left out, unless the pattern spells their start.
-    let is_asked = |name: &OsStr| {
-        let hidden = pattern.split('/').filter(|part| is_hidden(part.as_ref()));
-        let mut parts = hidden.filter_map(|part| glob::Pattern::new(part).ok());
-        parts.any(|part| part.matches_with(&name.to_string_lossy(), options))
-    };
-    found.retain(|path| path.iter().all(|name| !is_hidden(name) || is_asked(name)));
-    // `**` finds a folder and what is in it, which must not be read twice.
-    found.sort();
-    found.dedup_by(|inner, outer| inner.starts_with(outer));
-    if found.is_empty() { Err(refusal(&"nothing matches it")) } else { Ok(found) }
-}
-
-fn is_hidden(name: &OsStr) -> bool {
-    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]) && name != "." && name != ".."
+pub(super) fn unreadable(root: &Path, error: walkdir::Error) -> Error {
+    let message = format!("cannot read {}", error.path().unwrap_or(root).display());
+    let cause = error.into_io_error().unwrap_or(io::Error::other("the link leads in a circle"));
+    Error::io(message, cause)
 }
 
 /// All files at or under these paths. With `is_relative`, their keys leave the one path out.
@@ -222,11 +198,7 @@ pub(super) fn list(paths: &[PathBuf], is_relative: bool) -> Result<Vec<Input>, E
 }
 
 fn files_under(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
-    let unreadable = |error: walkdir::Error| {
-        let message = format!("cannot read {}", error.path().unwrap_or(root).display());
-        let cause = error.into_io_error().unwrap_or(io::Error::other("the link leads in a circle"));
-        Error::io(message, cause)
-    };
+    let unreadable = |error| unreadable(root, error);
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let is_hidden = |path: &Path| path != root && path.file_name().is_some_and(is_hidden);
     let mut files = Vec::new();

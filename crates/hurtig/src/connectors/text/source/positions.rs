@@ -143,7 +143,7 @@ impl Positions {
             let input = &self.inputs[index];
             let sampled = input.open().and_then(|bytes| {
                 let position = reached.position(&bytes, input.size)?;
-                Ok((position, checksum(&bytes, position)?))
+                Ok((position, checksum(&bytes, input.sampled_up_to(position.offset, input.size)?)?))
             });
             self.marks[index].position = Some(match sampled {
                 // A file that has been read may be removed. Only a restore needs it.
@@ -212,11 +212,11 @@ impl Saved<String> {
         let position = position.map(|(offset, line, sum)| (Position { offset, line }, sum));
         let has_ended = has_ended != 0 && input.size == size;
         if let Some((position, sum)) = position {
-            let actual = || checksum(&input.open()?, position);
+            let actual = || checksum(&input.open()?, input.sampled_up_to(position.offset, size)?);
             if !input.is_replayable() || actual().map_err(|cause| input.unreadable(cause))? != sum {
                 return Err(changed(&input.name, "the part that had been read is different"));
             }
-            if !has_ended {
+            if !has_ended && (input.size > size || matches!(input.compression(), Ok(None))) {
                 // This fails if the last line that was read goes on.
                 inputs.splitter(index, Some(position))?.next().transpose()?;
             }
@@ -225,7 +225,7 @@ impl Saved<String> {
     }
 }
 
-fn checksum(bytes: &Bytes, Position { offset, .. }: Position) -> io::Result<u32> {
+fn checksum(bytes: &Bytes, offset: u64) -> io::Result<u32> {
     let head = offset.min(SAMPLE_BYTES);
     let tail = offset.saturating_sub(SAMPLE_BYTES).max(head);
     Ok(xxh3_64(&[bytes.range(0..head)?, bytes.range(tail..offset)?].concat()) as u32)

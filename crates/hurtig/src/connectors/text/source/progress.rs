@@ -51,8 +51,11 @@ pub(super) enum Progress {
         taken: usize,
         /// Only the first lines are wanted for now.
         is_probe: bool,
+        /// Where it can be opened again, if that is cheap.
+        reached: Option<Position>,
+        is_seekable: bool,
     },
-    /// The first lines have been read. The file keeps no thread until its turn comes.
+    /// Some lines have been read. The file keeps no thread until its turn comes.
     Closed(Position),
 }
 
@@ -106,8 +109,18 @@ impl Inputs {
             }
             None => Feed::start(splitter, CHUNKS_AHEAD)?,
         };
-        let input = self.all[index].name.as_str().into();
-        Ok(Progress::Chunks { input, feed, lines: SplitLines::default(), taken: 0, is_probe })
+        let input = &self.all[index];
+        let is_seekable = input.is_replayable() && matches!(input.compression(), Ok(None));
+        let input = input.name.as_str().into();
+        Ok(Progress::Chunks {
+            input,
+            feed,
+            lines: SplitLines::default(),
+            taken: 0,
+            is_probe,
+            reached: after,
+            is_seekable,
+        })
     }
 
     pub(super) fn splitter(
@@ -149,7 +162,7 @@ impl Inputs {
                 *progress = self.feed(index, Some(*position), false)?;
                 Cut::Again
             }
-            Progress::Chunks { input, lines, taken, is_probe, .. }
+            Progress::Chunks { input, lines, taken, is_probe, reached, .. }
                 if *taken < lines.chunk.lines() =>
             {
                 let budget = if *is_probe { budget.min(PROBE_BYTES) } else { budget };
@@ -164,7 +177,7 @@ impl Inputs {
                     out.collect(Block::Chunk { input: Arc::clone(input), chunk });
                 }
                 let position = lines.position(end);
-                *taken = end;
+                (*taken, *reached) = (end, Some(position));
                 if *is_probe {
                     *progress = Progress::Closed(position);
                 }
@@ -183,6 +196,16 @@ impl Inputs {
 }
 
 impl Progress {
+    /// For a file that waits for others, of which there may be thousands.
+    pub(super) fn paused(self) -> Self {
+        match self {
+            Self::Chunks { reached: Some(position), is_seekable: true, .. } => {
+                Self::Closed(position)
+            }
+            other => other,
+        }
+    }
+
     /// Whether enough of a file has been read for it to wait while others are behind in event time.
     pub(super) fn is_probed(&self) -> bool {
         match self {
