@@ -107,7 +107,7 @@ impl<K: Key, L: Data, R: Data> IntervalJoin<K, L, R> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn emit<K, L, R, F: ProcessJoinFunction<K, L, R>>(
     function: &mut F,
     pair: Joined<'_, L, R>,
@@ -182,10 +182,7 @@ impl<T: Data> Side<T> {
     #[inline]
     fn drop_expired(&self, buffer: &mut Buffer<T>, watermark: Timestamp) {
         let rise = (watermark, if self.lifetime == 0 { AT_WATERMARK - 1 } else { u64::MAX });
-        while buffer
-            .pop_first_if(|(time, arrival)| (time.saturating_add(self.lifetime), arrival) <= rise)
-            .is_some()
-        {}
+        buffer.drop_while(|(time, arrival)| (time.saturating_add(self.lifetime), arrival) <= rise);
     }
 
     /// Drops what has expired, and returns when the rest will have.

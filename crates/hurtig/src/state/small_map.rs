@@ -49,7 +49,7 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
     }
 
     /// The greatest key that is not above `bound`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn last_key_up_to(&self, bound: K) -> Option<K> {
         match self {
             Self::Few(few) => few.iter().map(|(key, _)| *key).rfind(|key| *key <= bound),
@@ -74,6 +74,24 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
         }
     }
 
+    /// Drops entries from the front for as long as their keys pass the test.
+    #[inline(always)]
+    pub(crate) fn drop_while(&mut self, test: impl Fn(K) -> bool) {
+        let Self::Few(few) = self else {
+            while self.pop_first_if(&test).is_some() {}
+            return;
+        };
+        match few.iter().position(|(key, _)| !test(*key)) {
+            Some(0) => {}
+            Some(dropped) => {
+                let entries = &mut few[..];
+                (dropped..entries.len()).for_each(|kept| entries.swap(kept - dropped, kept));
+                few.truncate(few.len() - dropped);
+            }
+            None => *few = SmallVec::new(),
+        }
+    }
+
     #[inline]
     pub(crate) fn get_or_insert_with(&mut self, key: K, default: impl FnOnce() -> V) -> &mut V {
         if matches!(self, Self::Few(few) if few.len() == few.capacity() && few.iter().all(|(own, _)| *own != key))
@@ -94,7 +112,7 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, key: K) -> Option<V> {
         match self {
             Self::Few(few) => {
@@ -191,7 +209,7 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, 
 }
 
 /// Like `remove`, whose call to `memmove` costs more than moving an entry or two.
-#[inline]
+#[inline(always)]
 fn remove<T, const INLINE: usize>(entries: &mut SmallVec<[T; INLINE]>, index: usize) -> T {
     let tail = &mut entries[index..];
     (1..tail.len()).for_each(|next| tail.swap(next - 1, next));
