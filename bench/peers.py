@@ -129,7 +129,14 @@ def flink_class_path() -> str:
 
 
 def java(jar: Path, *options: str) -> list[str]:
-    return ["java", *JVM_OPENS, *options, "-cp", f"{jar}{os.pathsep}{flink_class_path()}", "bench.Main"]
+    return [
+        "java",
+        *JVM_OPENS,
+        *options,
+        "-cp",
+        f"{jar}{os.pathsep}{flink_class_path()}",
+        "bench.Main",
+    ]
 
 
 def fingerprint(files: list[Path], extra: str = "") -> str:

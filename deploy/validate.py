@@ -75,7 +75,9 @@ def start_control_plane(folder: Path, stack: ExitStack) -> list[str]:
         "--service-cluster-ip-range=10.0.0.0/24",
     )
     ask = [*kubectl, "get", "namespace", "default"]
-    wait_until("the server answers", lambda: not subprocess.run(ask, capture_output=True).returncode)
+    wait_until(
+        "the server answers", lambda: not subprocess.run(ask, capture_output=True).returncode
+    )
     start(
         "kube-controller-manager",
         "--kubeconfig=config",
@@ -105,10 +107,14 @@ def check_pod(pod: dict[str, Any], services: dict[str, Any]) -> None:
 
 def main() -> None:
     with ExitStack() as stack:
-        kubectl = start_control_plane(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+        kubectl = start_control_plane(
+            Path(stack.enter_context(tempfile.TemporaryDirectory())), stack
+        )
 
         def get(kind: str) -> list[dict[str, Any]]:
-            return list(json.loads(subprocess.check_output([*kubectl, "get", kind, "-ojson"]))["items"])
+            return list(
+                json.loads(subprocess.check_output([*kubectl, "get", kind, "-ojson"]))["items"]
+            )
 
         strictest = "pod-security.kubernetes.io/enforce=restricted"
         subprocess.run([*kubectl, "label", "namespace", "default", strictest], check=True)
