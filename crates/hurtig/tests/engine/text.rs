@@ -11,18 +11,12 @@ use std::{
 };
 
 use hurtig::{
-    Config, Error, ErrorKind,
+    Config, ErrorKind,
     connectors::{FileSink, MAX_LINE_BYTES, for_each_line},
     prelude::*,
 };
 
 use crate::support::*;
-
-fn read(source: TextSource) -> Result<Vec<String>, Error> {
-    let env = environment(2);
-    let lines = env.read_text(source).lines().collect();
-    outcome(env).map(|_| lines.take())
-}
 
 #[test]
 fn a_folder_is_read_in_the_order_of_names_without_hidden_files() {
@@ -32,7 +26,7 @@ fn a_folder_is_read_in_the_order_of_names_without_hidden_files() {
     }
     scratch.write("_in/empty", "");
     symlink(scratch.write("elsewhere", "linked"), scratch.path("_in/d")).unwrap();
-    let lines = read(TextSource::file(scratch.path("_in"))).unwrap();
+    let lines = lines_of(TextSource::file(scratch.path("_in"))).unwrap();
     assert_eq!(lines, ["a", "b/1", "b/2", "c", "linked"]);
 }
 
@@ -43,9 +37,9 @@ fn a_broken_link_in_a_folder_matters_only_if_it_is_not_hidden() {
     // This is how Emacs locks a file that is being edited.
     symlink("ada@host.123", scratch.path("in/.#a")).unwrap();
     symlink(".", scratch.path("in/_self")).unwrap();
-    assert_eq!(read(TextSource::file(scratch.path("in"))).unwrap(), ["a"]);
+    assert_eq!(lines_of(TextSource::file(scratch.path("in"))).unwrap(), ["a"]);
     symlink("nowhere", scratch.path("in/b")).unwrap();
-    let error = read(TextSource::file(scratch.path("in"))).unwrap_err();
+    let error = lines_of(TextSource::file(scratch.path("in"))).unwrap_err();
     assert_says(error, &format!("cannot read {}: No such file", scratch.path("in/b")));
 }
 
@@ -53,17 +47,17 @@ fn a_broken_link_in_a_folder_matters_only_if_it_is_not_hidden() {
 fn several_paths_are_read_in_the_order_given() {
     let scratch = Scratch::new();
     let (a, b) = (scratch.write("a", "1\n2"), scratch.write("b", "3"));
-    assert_eq!(read(TextSource::files([&b, &a, &b])).unwrap(), ["3", "1", "2", "3"]);
+    assert_eq!(lines_of(TextSource::files([&b, &a, &b])).unwrap(), ["3", "1", "2", "3"]);
 }
 
 #[test]
 fn files_with_no_text_have_no_lines() {
     let scratch = Scratch::new();
     for contents in [&b""[..], b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"] {
-        assert!(read(TextSource::file(scratch.write("in", contents))).unwrap().is_empty());
+        assert!(lines_of(TextSource::file(scratch.write("in", contents))).unwrap().is_empty());
     }
     fs::create_dir(scratch.path("folder")).unwrap();
-    assert!(read(TextSource::file(scratch.path("folder"))).unwrap().is_empty());
+    assert!(lines_of(TextSource::file(scratch.path("folder"))).unwrap().is_empty());
 }
 
 #[test]
@@ -85,7 +79,7 @@ fn other_encodings_are_refused_and_not_misread() {
     let unmarked = |to_bytes| utf16("ab\n", to_bytes)[2..].to_vec();
     let latin1 = b"ok\nbl\xE5\n".to_vec();
     for contents in [utf32, unmarked(u16::to_le_bytes), unmarked(u16::to_be_bytes), latin1] {
-        let error = read(TextSource::file(scratch.write("in", contents))).unwrap_err();
+        let error = lines_of(TextSource::file(scratch.write("in", contents))).unwrap_err();
         assert_says(&error, &scratch.path("in"));
         assert_says(&error, "must be UTF-8, or UTF-16 with a byte-order mark");
     }
@@ -96,7 +90,7 @@ fn a_file_that_ends_within_a_character_is_refused() {
     let scratch = Scratch::new();
     for mut contents in ["a\nå".as_bytes().to_vec(), utf16("a\nå", u16::to_le_bytes)] {
         contents.pop();
-        let error = read(TextSource::file(scratch.write("in", contents))).unwrap_err();
+        let error = lines_of(TextSource::file(scratch.write("in", contents))).unwrap_err();
         assert_says(error, "in:2: invalid text at byte 1 of the line");
     }
 }
@@ -147,8 +141,8 @@ fn the_default_limit_refuses_a_file_without_line_breaks() {
 fn a_file_can_have_a_delimiter_of_its_own() {
     let scratch = Scratch::new();
     let file = || TextSource::file(scratch.write("in", "a\nb--c----d"));
-    assert_eq!(read(file().delimiter("--")).unwrap(), ["a\nb", "c", "", "d"]);
-    assert_says(read(file().delimiter("")).unwrap_err(), "the delimiter must not be empty");
+    assert_eq!(lines_of(file().delimiter("--")).unwrap(), ["a\nb", "c", "", "d"]);
+    assert_says(lines_of(file().delimiter("")).unwrap_err(), "the delimiter must not be empty");
 }
 
 #[test]
@@ -195,7 +189,7 @@ fn a_file_address_works_wherever_a_path_does() {
     lines.clone().write_as_text(address("my text"));
     lines.sink_to("files", FileSink::new(address("my files")));
     run(env);
-    assert_eq!(read(TextSource::from_address(address("my files"))).unwrap(), ["a"]);
+    assert_eq!(lines_of(TextSource::from_address(address("my files"))).unwrap(), ["a"]);
     let mut visited = String::new();
     let visit = |line: &str| {
         visited += line;

@@ -12,12 +12,6 @@ fn gzip(arguments: &[&str]) -> Vec<u8> {
     done.stdout
 }
 
-fn lines_of(source: TextSource) -> Result<Vec<String>, hurtig::Error> {
-    let env = environment(2);
-    let lines = env.read_text(source).lines().collect();
-    outcome(env).map(|_| lines.take())
-}
-
 #[test]
 fn every_member_of_a_gzip_file_is_read() {
     let scratch = Scratch::new();

@@ -47,6 +47,12 @@ pub(crate) fn outcome(env: Environment) -> Result<JobResult, Error> {
     wait(env.execute_async("test")?)
 }
 
+pub(crate) fn lines_of(source: hurtig::connectors::TextSource) -> Result<Vec<String>, Error> {
+    let env = environment(2);
+    let lines = env.read_text(source).lines().collect();
+    outcome(env).map(|_| lines.take())
+}
+
 #[track_caller]
 pub(crate) fn run(env: Environment) -> JobResult {
     outcome(env).unwrap()

@@ -60,24 +60,15 @@ impl Rows {
             match sample.iter().find_map(|line| sniffer.is_json(line)) {
                 Some(true) => return Ok(()),
                 Some(false) if is_enough || is_live => {
-                    let layout = sniffer.layout(&sample, is_enough).map_err(|problem| {
-                        Error::new(
-                            ErrorKind::Invalid,
-                            format!("cannot read {}: {problem}", self.lines.name),
-                        )
-                    })?;
-                    self.layout = layout.map(Arc::new);
+                    let layout = sniffer.layout(&sample, is_enough);
+                    self.layout = layout.map_err(|problem| self.refusal(&problem))?.map(Arc::new);
                 }
                 _ => {}
             }
             if self.layout.is_some() || is_all {
                 return Ok(());
             } else if is_enough {
-                let problem = format!("its first {} lines are empty", sample.len());
-                return Err(Error::new(
-                    ErrorKind::Invalid,
-                    format!("cannot read {}: {problem}", self.lines.name),
-                ));
+                return Err(self.refusal(&format!("its first {} lines are empty", sample.len())));
             }
         }
     }
@@ -132,6 +123,10 @@ impl Rows {
             }
         }
         rows
+    }
+
+    fn refusal(&self, problem: &str) -> Error {
+        Error::new(ErrorKind::Invalid, format!("cannot read {}: {problem}", self.lines.name))
     }
 
     fn unclosed(&self, before: &str) -> Error {
