@@ -62,6 +62,7 @@ fn output_and_accumulators_are_those_of_an_undisturbed_run() {
         counted(stream, 7).sink_to("ledger", ledger.clone());
         let job = start(env);
         numbers.read_up_to(60);
+        wait_until("they are counted", || job.accumulator(seen) >= Some(2_000_060));
         assert_eq!((ledger.sorted(), job.accumulator(seen)), (vec![], Some(2_000_060)));
         assert_eq!(job.checkpoint().unwrap(), CheckpointId(1));
         assert_eq!(ledger.sorted(), counts(60, 7));
