@@ -62,6 +62,7 @@ pub use basics::{
     path::local_path,
     place::Place,
     restart::{ExponentialDelay, FailureRate, FixedDelay, RestartStrategy},
+    secret::Secret,
     time::{TimeDomain, Timestamp},
 };
 pub use checkpoint::Fence;
@@ -107,7 +108,8 @@ pub mod prelude {
 #[cfg(doctest)]
 mod guide {
     macro_rules! pages {
-        ($($name:ident $path:literal)*) => {$(
+        ($($(#[$only:meta])? $name:ident $path:literal)*) => {$(
+            $(#[$only])?
             #[doc = include_str!(concat!("../../../", $path))]
             mod $name {}
         )*};
@@ -122,5 +124,11 @@ mod guide {
         state "docs/state.md"
         formats "docs/formats.md"
         testing "docs/testing.md"
+        #[cfg(feature = "async-io")] async_io "docs/async-io.md"
+        #[cfg(feature = "avro")] avro "docs/avro.md"
+        #[cfg(feature = "kafka")] kafka_sink "docs/kafka-sink.md"
+        #[cfg(feature = "kafka")] kafka_source "docs/kafka-source.md"
+        #[cfg(feature = "parquet")] parquet "docs/parquet.md"
+        #[cfg(feature = "postgres")] postgres "docs/postgres.md"
     }
 }

@@ -13,5 +13,6 @@ pub(crate) mod path;
 pub(crate) mod place;
 pub(crate) mod placement;
 pub(crate) mod restart;
+pub(crate) mod secret;
 pub(crate) mod suggest;
 pub(crate) mod time;

@@ -24,7 +24,15 @@ mod files;
 mod formats;
 mod generated;
 mod generator;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod line_writer;
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+mod outbox;
+#[cfg(feature = "parquet")]
+pub mod parquet;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod print;
 mod reading;
 mod socket;

@@ -1,0 +1,1 @@
+//! Output that waits for its checkpoint.
