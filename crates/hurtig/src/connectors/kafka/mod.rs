@@ -1,1 +1,23 @@
-//! Kafka.
+//! Apache Kafka as a source and as a sink. It needs the cargo feature `kafka`.
+
+mod address;
+#[cfg(feature = "avro")]
+mod avro;
+mod client;
+mod connection;
+mod payload;
+mod record;
+mod sink;
+
+#[cfg(feature = "avro")]
+pub use avro::*;
+pub use connection::{KafkaConnection, Sasl};
+pub use payload::{Bytes, Decoder, Encoder, Json, Parsed, Part, PayloadError, Slot, Text};
+pub use record::{Header, KafkaRecord};
+pub use sink::*;
+
+use crate::{Error, ErrorKind};
+
+fn invalid(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
