@@ -190,7 +190,7 @@ impl<S> RuntimeContext<S> {
 
 /// Whether an instance is being stopped by a failure or a cancellation.
 #[derive(Clone, Debug)]
-pub struct StopSignal(Arc<TaskStatus>);
+pub struct StopSignal(pub(crate) Arc<TaskStatus>);
 
 impl StopSignal {
     /// True once the instance should give up what it is waiting for, and return.
