@@ -44,6 +44,7 @@ mod network;
 mod operators;
 mod runtime;
 mod state;
+pub mod storage;
 mod store;
 pub mod testing;
 

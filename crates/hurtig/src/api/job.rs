@@ -11,7 +11,7 @@ use super::{
     run::{Control, Launched, Request, Then},
 };
 use crate::{
-    basics::{error::Error, handle::opaque_debug, ids::CheckpointId, path::local_path},
+    basics::{error::Error, handle::opaque_debug, ids::CheckpointId, path::address},
     functions::{
         SplitStatus,
         accumulator::{Accumulator, AccumulatorHandle},
@@ -73,7 +73,7 @@ impl Job {
     }
 
     fn save(&self, folder: &Path, then: Then) -> Result<PathBuf, Error> {
-        let request = Request { savepoint: Some(local_path(folder)?), then };
+        let request = Request { savepoint: Some(address(folder)?), then };
         Ok(self.canceller.0.request(request)?.1.expect("one was wanted"))
     }
 

@@ -4,19 +4,24 @@
 //! and their folder are synced; after it, its own folder is. Only then is output committed, or
 //! anything older removed. So after any crash or power cut, the newest manifest is whole, and no
 //! output is ahead of it.
+//!
+//! In a store, the manifest is created only if its name is free, and counts as published only if the
+//! lease still holds afterwards: then every successor sees it. One that appears behind the holder's
+//! back is a predecessor's that came too late. Nothing was committed for it, and it is removed.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt::Display,
     fs::{self, File, TryLockError},
     io,
-    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Fence, Lease, Manifest, placing::Placed};
+use super::{Destination, Fence, Lease, Manifest, lease::Hold, placing::Placed};
 use crate::{
-    basics::{error::Error, ids::CheckpointId},
+    basics::{error::{Error, ErrorKind}, ids::CheckpointId},
+    storage::{self, Location},
     store::{Layer, SegmentInfo},
 };
 
@@ -27,9 +32,11 @@ const SEGMENT_SUFFIX: &str = ".segment";
 
 /// It is locked for as long as this lives.
 pub(crate) struct Folder {
-    path: PathBuf,
-    lock: File,
-    lease: Option<Lease>,
+    location: Location,
+    /// A local one has it.
+    lock: Option<File>,
+    hold: Option<Hold>,
+    is_scanned: bool,
     sharing: Sharing,
     /// The segments of each checkpoint in it.
     published: BTreeMap<CheckpointId, Vec<u64>>,
@@ -48,7 +55,7 @@ pub(crate) enum Sharing {
 /// The files of a checkpoint that is written, but neither synced nor published.
 #[must_use]
 pub(crate) struct Draft {
-    destination: Destination,
+    manifest: Vec<u8>,
     placed: Placed,
     checkpoint: CheckpointId,
     segments: Vec<u64>,
@@ -56,68 +63,96 @@ pub(crate) struct Draft {
 }
 
 impl Folder {
-    pub(crate) fn claim(path: &Path, sharing: Sharing) -> Result<Self, Error> {
-        let path = std::path::absolute(path).map_err(failed("find", path))?;
-        if path.exists() && !path.is_dir() {
-            return Err(Error::invalid(format!(
-                "cannot keep state in {}: it is not a folder",
-                path.display()
-            )));
+    /// In a store, only a state directory is locked. A savepoint has a name that no other job knows.
+    pub(crate) fn claim(location: Location, sharing: Sharing) -> Result<Self, Error> {
+        let published = BTreeMap::new();
+        let mut folder = Self { location, lock: None, hold: None, is_scanned: false, sharing, published };
+        if folder.location.file().map_err(failed("find", &folder.location))?.is_some() {
+            let problem = format!("cannot keep state in {}: it is not a folder", folder.location);
+            return Err(Error::invalid(problem));
+        } else if !folder.location.is_remote() {
+            folder.lock_local()?;
+        } else if sharing == Sharing::Link {
+            let lease = storage::Lease::take(&folder.location).map_err(failed("lock", &folder.location))?;
+            folder.hold = Some(Hold::Remote(lease.ok_or_else(|| folder.in_use())?));
         }
-        let new = path.ancestors().take_while(|folder| !folder.exists()).count();
-        fs::create_dir_all(&path).map_err(failed("create", &path))?;
-        let lock = File::open(&path).map_err(failed("open", &path))?;
-        lock.try_lock().map_err(|cause| match cause {
-            TryLockError::WouldBlock => Error::invalid(format!(
-                "another job is using {}; stop it, or give this one a folder of its own",
-                path.display()
-            )),
-            TryLockError::Error(cause) => failed("lock", &path)(cause),
-        })?;
-        let folder = Self { path, lock, lease: None, sharing, published: BTreeMap::new() };
-        // A run that was killed may have made the folder, and not yet synced its parent.
-        folder
-            .path
-            .ancestors()
-            .skip(1)
-            .take(new.max(1))
-            .try_for_each(|parent| folder.sync(parent))?;
         Ok(folder)
+    }
+
+    fn lock_local(&mut self) -> Result<(), Error> {
+        let path = std::path::absolute(self.location.address()).map_err(failed("find", &self.location))?;
+        let new = path.ancestors().take_while(|folder| !folder.exists()).count();
+        self.location = Location::local(&path);
+        self.location.create_folder().map_err(failed("create", &self.location))?;
+        let lock = File::open(&path).map_err(failed("open", &self.location))?;
+        lock.try_lock().map_err(|cause| match cause {
+            TryLockError::WouldBlock => self.in_use(),
+            TryLockError::Error(cause) => failed("lock", &self.location)(cause),
+        })?;
+        self.lock = Some(lock);
+        // A run that was killed may have made the folder, and not yet synced its parent.
+        let mut parents = path.ancestors().skip(1).take(new.max(1));
+        parents.try_for_each(|parent| self.sharing.sync(&Location::local(parent)))
+    }
+
+    fn in_use(&self) -> Error {
+        let remedy = "stop it, or give this one a folder of its own";
+        Error::invalid(format!("another job is using {}; {remedy}", self.location))
     }
 
     /// Keeps every process that has had the folder before from changing it. `is_shared` says that
     /// the next may be on another machine, where the lock does not reach.
     pub(crate) fn take_over(&mut self, is_shared: bool) -> Result<(), Error> {
-        self.lease = is_shared.then(|| Lease::take(&self.path)).transpose()?;
-        Lease::end_others(&self.path, self.lease.as_ref())
+        let Some(path) = self.location.as_local() else { return Ok(()) };
+        self.hold = is_shared.then(|| Lease::take(path).map(Hold::Local)).transpose()?;
+        Lease::end_others(path, self.local_lease())
+    }
+
+    fn local_lease(&self) -> Option<&Lease> {
+        if let Some(Hold::Local(lease)) = &self.hold { Some(lease) } else { None }
     }
 
     pub(crate) fn fence(&self) -> Fence {
-        Fence(self.lease.clone())
+        Fence(self.hold.clone().map(|hold| (self.location.clone(), hold)))
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    pub(crate) fn location(&self) -> &Location {
+        &self.location
     }
 
     /// Learns what is in the folder, and returns its newest manifest.
-    pub(crate) fn scan(&mut self) -> Result<Option<PathBuf>, Error> {
+    pub(crate) fn scan(&mut self) -> Result<Option<Location>, Error> {
         // A run may have ended between renaming its manifest and syncing that.
-        self.sync(&self.path)?;
-        let manifests = manifests_in(&self.path)?;
-        let segments = |path| {
-            let manifest = Manifest::read(path).ok();
-            manifest.iter().flat_map(|own| &own.segments).map(|segment| segment.id).collect()
-        };
-        self.published = manifests.iter().map(|(&id, path)| (id, segments(path))).collect();
-        Ok(manifests.into_values().next_back())
+        self.sharing.sync(&self.location)?;
+        if self.location.is_remote() && self.is_scanned {
+            self.discard(self.latecomers()?)?;
+        } else {
+            let mut published = BTreeMap::new();
+            for (id, location) in manifests_in(&self.location)? {
+                // A store that fails for a moment must not make segments pass for garbage.
+                let segments = match Manifest::read(&location) {
+                    Err(error) if location.is_remote() && error.kind() == ErrorKind::Io => return Err(error),
+                    manifest => manifest.into_iter().flat_map(|own| own.segments),
+                };
+                published.insert(id, segments.map(|segment| segment.id).collect());
+            }
+            (self.published, self.is_scanned) = (published, true);
+        }
+        Ok(self.published.keys().next_back().map(|&id| self.manifest(id)))
+    }
+
+    /// The manifests in a store that its holder has neither found at first nor published.
+    fn latecomers(&self) -> Result<Vec<Location>, Error> {
+        let mut all = manifests_in(&self.location)?;
+        all.retain(|id, _| !self.published.contains_key(id));
+        Ok(all.into_values().collect())
     }
 
     /// Where the processes put the segments of the next checkpoint.
     pub(crate) fn destination(&self) -> Result<Destination, Error> {
-        let folder = self.path.join(SEGMENTS);
-        fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
-        let (folder, known) = (self.path.clone().into(), self.known_segments());
+        let folder = self.location.join(SEGMENTS);
+        folder.create_folder().map_err(failed("create", &folder))?;
+        let (folder, known) = (self.location.address().into(), self.known_segments());
         Ok(Destination { folder, sharing: self.sharing, known })
     }
 
@@ -129,17 +164,19 @@ impl Folder {
         destination: Destination,
         others: impl FnOnce() -> Result<Vec<SegmentInfo>, Error>,
     ) -> Result<Draft, Error> {
-        let (placed, others) = (destination.place(layers), others());
+        let (placed, others) = (destination.place(&self.location, layers), others());
         let (placed, others) = (placed?, others?);
         let all = placed.segments.iter().chain(&others);
         let segments: BTreeMap<_, _> = all.map(|&segment| (segment.id, segment)).collect();
         manifest.segments = segments.values().copied().collect();
 
-        let (path, bytes) = (self.draft_path(), manifest.to_bytes()?);
-        fs::write(&path, &bytes).map_err(failed("write", &path))?;
+        let bytes = manifest.to_bytes()?;
+        if let Some(draft) = self.local_draft() {
+            draft.write(&bytes).map_err(failed("write", &draft))?;
+        }
         Ok(Draft {
             bytes: placed.new_bytes + bytes.len() as u64,
-            destination,
+            manifest: bytes,
             placed,
             checkpoint: manifest.checkpoint,
             segments: segments.into_keys().collect(),
@@ -148,25 +185,44 @@ impl Folder {
 
     /// After an error here, the same files must not be synced again.
     pub(crate) fn publish(&mut self, draft: Draft) -> Result<(), Error> {
-        draft.destination.sync(&draft.placed)?;
-        self.sync(&self.draft_path())?;
-        if self.published.is_empty() {
-            self.sync(&self.path)?;
+        let manifest = self.manifest(draft.checkpoint);
+        if let Some(file) = self.local_draft() {
+            draft.placed.sync()?;
+            self.sharing.sync(&file)?;
+            if self.published.is_empty() {
+                self.sharing.sync(&self.location)?;
+            }
+            file.rename(&manifest).map_err(failed("publish", &manifest))?;
+            self.sharing.sync(&self.location)?;
+        } else {
+            self.fence().check()?;
+            let written = if self.published.contains_key(&draft.checkpoint) {
+                manifest.write(&draft.manifest)
+            } else {
+                manifest.write_new(&draft.manifest)
+            };
+            self.fence().check()?;
+            written.map_err(failed("publish", &manifest))?;
         }
-        let path = self.manifest_path(draft.checkpoint);
-        fs::rename(self.draft_path(), &path).map_err(failed("publish", &path))?;
-        self.sync(&self.path)?;
         self.published.insert(draft.checkpoint, draft.segments);
         Ok(())
     }
 
-    fn draft_path(&self) -> PathBuf {
-        self.lease.as_ref().map_or(&*self.path, Lease::path).join(DRAFT)
+    fn local_draft(&self) -> Option<Location> {
+        let folder = self.local_lease().map(Lease::path).or(self.location.as_local())?;
+        Some(Location::local(folder).join(DRAFT))
     }
 
-    fn discard(&self, file: &Path) -> Result<(), Error> {
-        let removed = self.lease.as_ref().map_or_else(|| remove(file), |own| own.remove(file));
-        removed.map_err(failed("remove", file))
+    /// The files must have been found before this is called, so that none can be a successor's.
+    fn discard(&self, files: Vec<Location>) -> Result<(), Error> {
+        if self.location.is_remote() && !files.is_empty() {
+            self.fence().check()?;
+        }
+        files.iter().try_for_each(|file| {
+            let lease = self.local_lease();
+            let removed = lease.map_or_else(|| file.remove_file(), |own| own.remove(file.address()));
+            removed.map_err(failed("remove", file))
+        })
     }
 
     /// Removes all but the newest `retained` checkpoints, and the segments that those do not need.
@@ -174,86 +230,70 @@ impl Folder {
         while let Some(&oldest) = self.published.keys().next()
             && self.published.len() > retained
         {
-            self.discard(&self.manifest_path(oldest))?;
+            self.discard(vec![self.manifest(oldest)])?;
             self.published.remove(&oldest);
         }
-        let (folder, known) = (self.path.join(SEGMENTS), self.known_segments());
-        for (name, path) in entries(&folder)? {
+        let mut garbage = if self.location.is_remote() { self.latecomers()? } else { Vec::new() };
+        let known = self.known_segments();
+        garbage.extend(entries(&self.location.join(SEGMENTS))?.into_iter().filter(|file| {
+            let name = file.name();
             let id = name.strip_suffix(SEGMENT_SUFFIX).map(|id| u64::from_str_radix(id, 16));
-            if matches!(id, Some(Ok(id)) if !known.contains(&id)) {
-                self.discard(&path)?;
-            }
-        }
-        Ok(())
+            // HDFS writes a file under such a name first.
+            matches!(id, Some(Ok(id)) if !known.contains(&id)) || name.contains(".segment.tmp.")
+        }));
+        self.discard(garbage)
     }
 
     fn known_segments(&self) -> BTreeSet<u64> {
         self.published.values().flatten().copied().collect()
     }
 
-    pub(crate) fn manifest_path(&self, checkpoint: CheckpointId) -> PathBuf {
-        self.path.join(format!("{MANIFEST_PREFIX}{checkpoint}"))
+    pub(crate) fn manifest(&self, checkpoint: CheckpointId) -> Location {
+        self.location.join(&format!("{MANIFEST_PREFIX}{checkpoint}"))
     }
 
-    fn sync(&self, path: &Path) -> Result<(), Error> {
-        self.sharing.sync(path)
-    }
-
-    /// The newest manifest in a folder, or the manifest that the path names itself.
-    pub(crate) fn find_manifest(path: &Path) -> Result<Option<PathBuf>, Error> {
-        if path.is_file() {
-            return Ok(Some(path.to_owned()));
+    /// The newest manifest in a folder, or the manifest that the location is itself.
+    pub(crate) fn find_manifest(location: &Location) -> Result<Option<Location>, Error> {
+        if location.file().map_err(failed("find", location))?.is_some() {
+            return Ok(Some(location.clone()));
         }
-        Ok(manifests_in(path)?.into_values().next_back())
+        Ok(manifests_in(location)?.into_values().next_back())
     }
 }
 
 impl Sharing {
-    pub(super) fn sync(self, path: &Path) -> Result<(), Error> {
-        if self == Self::Volatile {
-            return Ok(());
-        }
-        File::open(path).and_then(|file| file.sync_all()).map_err(failed("sync", path))
+    pub(super) fn sync(self, location: &Location) -> Result<(), Error> {
+        if self == Self::Volatile { Ok(()) } else { location.sync().map_err(failed("sync", location)) }
     }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if let Some(lease) = &self.lease {
-            fs::remove_dir_all(lease.path()).ok();
+        match &self.hold {
+            Some(Hold::Local(lease)) => drop(fs::remove_dir_all(lease.path())),
+            Some(Hold::Remote(lease)) => lease.release(),
+            None => {}
         }
         // A child process that is just starting may share the handle, so closing is not enough.
-        self.lock.unlock().ok();
+        self.lock.as_ref().map(File::unlock);
     }
 }
 
-pub(super) fn segment_path(folder: &Path, id: u64) -> PathBuf {
-    folder.join(SEGMENTS).join(format!("{id:016x}{SEGMENT_SUFFIX}"))
+pub(super) fn segment_in(folder: &Location, id: u64) -> Location {
+    folder.join(&format!("{SEGMENTS}/{id:016x}{SEGMENT_SUFFIX}"))
 }
 
-fn manifests_in(folder: &Path) -> Result<BTreeMap<CheckpointId, PathBuf>, Error> {
-    let numbered = |(name, path): (String, PathBuf)| {
-        Some((CheckpointId(name.strip_prefix(MANIFEST_PREFIX)?.parse().ok()?), path))
+fn manifests_in(folder: &Location) -> Result<BTreeMap<CheckpointId, Location>, Error> {
+    let numbered = |file: Location| {
+        Some((CheckpointId(file.name().strip_prefix(MANIFEST_PREFIX)?.parse().ok()?), file.clone()))
     };
     Ok(entries(folder)?.into_iter().filter_map(numbered).collect())
 }
 
-pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
-    let named = |entry: io::Result<fs::DirEntry>| {
-        entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
-    };
-    fs::read_dir(folder)
-        .and_then(|entries| entries.map(named).collect())
-        .map_err(failed("list", folder))
+fn entries(folder: &Location) -> Result<Vec<Location>, Error> {
+    folder.entries().map_err(failed("list", folder))
 }
 
-pub(super) fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => Ok(()),
-        _ => Err(cause),
-    })
-}
-
-pub(super) fn failed<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
-    move |cause| Error::io(format!("cannot {verb} {}", path.display()), cause)
+pub(super) fn failed(verb: &str, what: impl Display) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::io(format!("cannot {verb} {what}"), cause)
 }

@@ -4,8 +4,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
-    path::Path,
 };
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +17,7 @@ use crate::{
         ids::{CheckpointId, JobId},
         time::{NO_TIME, TimeDomain, Timestamp},
     },
+    storage::Location,
     store::{Layer, LayerRef, SegmentInfo},
 };
 
@@ -139,10 +138,9 @@ impl Manifest {
         Ok(bytes)
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let name = path.display();
+    pub(crate) fn read(name: &Location) -> Result<Self, Error> {
         let bytes =
-            fs::read(path).map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
+            name.read().map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
         let damaged = || Error::invalid(format!("{name} is damaged, or is not a checkpoint"));
         let (checked, sum) = bytes.split_last_chunk().ok_or_else(damaged)?;
         let content = checked.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);

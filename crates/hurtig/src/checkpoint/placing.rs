@@ -4,14 +4,15 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     fs, io,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{SEGMENTS, Sharing, failed, remove, segment_path};
+use super::folder::{SEGMENTS, Sharing, failed, segment_in};
 use crate::{
     basics::{error::Error, ids::random},
+    storage::Location,
     store::{Layer, SegmentInfo},
 };
 
@@ -19,7 +20,7 @@ use crate::{
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Destination {
     /// Not a `PathBuf`, which serde refuses unless it is valid text.
-    pub(super) folder: OsString,
+    pub(crate) folder: OsString,
     pub(crate) sharing: Sharing,
     /// The segments that it has.
     pub(super) known: BTreeSet<u64>,
@@ -29,47 +30,56 @@ pub(crate) struct Destination {
 #[must_use]
 pub(crate) struct Placed {
     pub(crate) segments: Vec<SegmentInfo>,
-    new: Vec<PathBuf>,
+    /// The new ones, and their folder if there are any.
+    unsynced: Vec<Location>,
+    sharing: Sharing,
     pub(crate) new_bytes: u64,
 }
 
 impl Destination {
-    pub(crate) fn place(&self, layers: &[Layer]) -> Result<Placed, Error> {
+    /// `folder` is where its address leads.
+    pub(crate) fn place(&self, folder: &Location, layers: &[Layer]) -> Result<Placed, Error> {
         let mut segments = BTreeMap::new();
         for layer in layers {
             let segment = layer.segment()?;
             segments.insert(segment.info.id, segment);
         }
-        let infos = segments.values().map(|segment| segment.info).collect();
-        let mut placed = Placed { segments: infos, new: Vec::new(), new_bytes: 0 };
+        let (mut unsynced, mut new_bytes) = (Vec::new(), 0);
         for segment in segments.values().filter(|own| !self.known.contains(&own.info.id)) {
-            let path = segment_path(self.folder.as_ref(), segment.info.id);
-            self.put(&segment.path, &path).map_err(failed("write", &path))?;
-            placed.new.push(path);
-            placed.new_bytes += segment.info.bytes;
+            let file = segment_in(folder, segment.info.id);
+            self.put(&segment.path, &file, folder).map_err(failed("write", &file))?;
+            unsynced.push(file);
+            new_bytes += segment.info.bytes;
         }
-        Ok(placed)
-    }
-
-    /// After an error here, the same files must not be synced again: the system may have dropped
-    /// the writes, and would then report success.
-    pub(crate) fn sync(&self, placed: &Placed) -> Result<(), Error> {
-        let folder = (!placed.new.is_empty()).then(|| Path::new(&self.folder).join(SEGMENTS));
-        placed.new.iter().chain(&folder).try_for_each(|path| self.sharing.sync(path))
+        unsynced.extend((!unsynced.is_empty()).then(|| folder.join(SEGMENTS)));
+        let segments = segments.values().map(|segment| segment.info).collect();
+        Ok(Placed { segments, unsynced, sharing: self.sharing, new_bytes })
     }
 
     /// The file appears whole and never goes, since another process may have put it there too.
-    fn put(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let link = |to: &Path| self.sharing != Sharing::Copy && fs::hard_link(from, to).is_ok();
-        if link(to) {
+    fn put(&self, from: &Path, to: &Location, folder: &Location) -> io::Result<()> {
+        let link = |to: &Location| {
+            self.sharing != Sharing::Copy && fs::hard_link(from, to.address()).is_ok()
+        };
+        if to.is_remote() {
+            return to.write_from(fs::File::open(from)?);
+        } else if link(to) {
             return Ok(());
         }
         // Under such a name, one that is left behind is collected as garbage.
-        let unfinished = segment_path(self.folder.as_ref(), random());
+        let unfinished = segment_in(folder, random());
         if !link(&unfinished) {
-            fs::copy(from, &unfinished)?;
+            fs::copy(from, unfinished.address())?;
         }
         // A rename does nothing if both are links to one file.
-        fs::rename(&unfinished, to).and_then(|()| remove(&unfinished))
+        unfinished.rename(to).and_then(|()| unfinished.remove_file())
+    }
+}
+
+impl Placed {
+    /// After an error here, the same files must not be synced again: the system may have dropped
+    /// the writes, and would then report success.
+    pub(crate) fn sync(&self) -> Result<(), Error> {
+        self.unsynced.iter().try_for_each(|own| self.sharing.sync(own))
     }
 }

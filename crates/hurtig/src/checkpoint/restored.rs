@@ -2,19 +2,20 @@
 
 use std::{
     collections::BTreeMap,
-    path::{Path, PathBuf},
+    io,
     sync::{Arc, Mutex},
 };
 
-use super::{Manifest, SavedInstance, SavedOperator, folder::segment_path};
+use super::{Manifest, SavedInstance, SavedOperator, folder::{failed, segment_in}};
 use crate::{
     basics::{codec::Dictionary, error::Error, key_hash::KeyHash, lock::lock},
+    storage::Location,
     store::{Layer, LayerRef, Scratch, SegmentInfo},
 };
 
 pub(crate) struct Checkpoint {
     /// That of the manifest.
-    pub(crate) path: PathBuf,
+    pub(crate) path: Location,
     pub(crate) manifest: Manifest,
     scratch: Arc<Scratch>,
     /// Each is verified and taken into the scratch folder when it is first needed, so a process of
@@ -23,7 +24,7 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(crate) fn open(path: PathBuf, scratch: &Arc<Scratch>) -> Result<Self, Error> {
+    pub(crate) fn open(path: Location, scratch: &Arc<Scratch>) -> Result<Self, Error> {
         let manifest = Manifest::read(&path)?;
         let segments = manifest.segments.iter().map(|&own| (own.id, (own, Mutex::default())));
         Ok(Self { path, segments: segments.collect(), manifest, scratch: Arc::clone(scratch) })
@@ -39,12 +40,28 @@ impl Checkpoint {
 
     fn segment(&self, id: u64) -> Result<Layer, Error> {
         let (info, adopted) = self.segments.get(&id).ok_or_else(|| {
-            Error::invalid(format!("{} uses a segment that it does not list", self.path.display()))
+            Error::invalid(format!("{} uses a segment that it does not list", self.path))
         })?;
-        let path = segment_path(self.path.parent().unwrap_or(Path::new("")), id);
+        let path = segment_in(&self.path.parent().unwrap_or(Location::local("")), id);
         let mut adopted = lock(adopted);
-        let layer = adopted.take().map_or_else(|| Layer::adopt(&self.scratch, &path, *info), Ok)?;
+        let layer = adopted.take().map_or_else(|| self.adopt(&path, *info), Ok)?;
         Ok(adopted.insert(layer).clone())
+    }
+
+    fn adopt(&self, segment: &Location, info: SegmentInfo) -> Result<Layer, Error> {
+        if let Some(path) = segment.as_local() {
+            return Layer::adopt(&self.scratch, path, info);
+        }
+        let folder = self.scratch.path()?;
+        let download = || {
+            let mut copy = tempfile::NamedTempFile::new_in(folder)?;
+            let mut bytes = segment.file()?.ok_or(io::ErrorKind::NotFound)?.read_from(0)?;
+            io::copy(&mut bytes, &mut copy).map(|_| copy)
+        };
+        let copy = download().map_err(failed("read state from", segment))?;
+        Layer::adopt(&self.scratch, copy.path(), info).map_err(|cause| {
+            Error::new(cause.kind(), format!("cannot restore {segment}")).caused_by(cause)
+        })
     }
 }
 

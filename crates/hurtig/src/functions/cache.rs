@@ -17,11 +17,12 @@ use walkdir::WalkDir;
 
 use crate::{
     basics::{
+        config::Config,
         error::Error,
         handle::{Registry, handle},
         ids::random,
-        path::local_path,
     },
+    storage::Location,
     store::Scratch,
 };
 
@@ -56,16 +57,18 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(crate) fn fill(mut entries: Registry<CacheEntry>, temp_dir: &Path) -> Result<Self, Error> {
+    pub(crate) fn fill(mut entries: Registry<CacheEntry>, config: &Config) -> Result<Self, Error> {
         let names: Vec<_> = entries.names().map(str::to_owned).collect();
-        let scratch = Scratch::new(temp_dir.to_owned(), None);
+        let scratch = Scratch::new(config.temp_dir(), None);
         for (index, (entry, name)) in entries.values_mut().zip(names).enumerate() {
-            let (original, folder) = (local_path(&entry.original)?, scratch.path()?);
-            let file_name = original.file_name().unwrap_or("file".as_ref());
+            let (original, folder) = (Location::new(&entry.original, config)?, scratch.path()?);
+            let file_name = original.address().file_name().unwrap_or("file".as_ref());
             entry.copy = folder.join(index.to_string()).join(file_name);
-            copy_tree(&original, &entry.copy, entry.executable, &folder).map_err(|cause| {
-                Error::io(format!("cannot cache {} as `{name}`", original.display()), cause)
-            })?;
+            let copied = match original.as_local() {
+                Some(path) => copy_tree(path, &entry.copy, entry.executable, &folder),
+                None => download(&original, &entry.copy, entry.executable),
+            };
+            copied.map_err(|cause| Error::io(format!("cannot cache {original} as `{name}`"), cause))?;
         }
         Ok(Self { entries, folder: scratch, id: random() })
     }
@@ -105,6 +108,27 @@ fn copy_tree(from: &Path, to: &Path, executable: bool, cache: &Path) -> io::Resu
             let mut copy = File::create_new(target)?;
             io::copy(&mut File::open(entry.path())?, &mut copy)?;
             copy.set_permissions(permissions(executable || is_executable(&entry.metadata()?)))?;
+        }
+    }
+    Ok(())
+}
+
+fn download(from: &Location, to: &Path, executable: bool) -> io::Result<()> {
+    let files = from.file()?.map_or_else(|| from.files(), |file| Ok(vec![file]))?;
+    if files.is_empty() {
+        return if from.exists()? { fs::create_dir_all(to) } else { Err(io::ErrorKind::NotFound.into()) };
+    }
+    for file in files {
+        let inner = file.location().address().strip_prefix(from.address());
+        let target: PathBuf = to.iter().chain(inner.map_err(io::Error::other)?).collect();
+        fs::create_dir_all(target.parent().unwrap_or(to))?;
+        // Some tools stand for a folder by an empty object, which is listed but cannot be read.
+        if file.size() == 0 && file.location().file()?.is_none() {
+            fs::create_dir_all(target)?;
+        } else {
+            let mut copy = File::create_new(target)?;
+            io::copy(&mut file.read_from(0)?, &mut copy)?;
+            copy.set_permissions(permissions(executable))?;
         }
     }
     Ok(())

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
     sync::atomic::Ordering::Relaxed,
     time::Instant,
@@ -16,6 +15,7 @@ use crate::{
     },
     checkpoint::{Draft, Fence, Folder, Manifest, Sharing},
     flow::{Barrier, Task},
+    storage::Location,
     store::Layer,
 };
 
@@ -29,7 +29,7 @@ pub(super) struct Checkpoints {
     origin: Option<u64>,
     next: CheckpointId,
     /// The manifest to restart from while the state directory has none.
-    savepoint: Option<PathBuf>,
+    savepoint: Option<Location>,
     completed: u64,
     failures_in_a_row: u32,
 }
@@ -82,14 +82,14 @@ impl Checkpoints {
     }
 
     /// The manifest that a restart goes on from.
-    pub(super) fn latest(&mut self) -> Result<Option<PathBuf>, Error> {
+    pub(super) fn latest(&mut self) -> Result<Option<Location>, Error> {
         let own = self.folder.as_mut().map(Folder::scan).transpose()?.flatten();
         Ok(own.or(self.savepoint.clone()))
     }
 
     pub(super) fn start_from(
         &self,
-        manifest: Option<PathBuf>,
+        manifest: Option<Location>,
         storage: Storage,
     ) -> Result<Start, Error> {
         Ok(Start { job: self.job, origin: self.origin, ..Start::open(manifest, storage)? })
@@ -196,7 +196,9 @@ impl Running {
             self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
         let attempt = &self.attempt.clone();
         let mut savepoint =
-            savepoint.map(|(parent, sharing)| Savepoint::create(parent, sharing, &manifest));
+            savepoint.map(|(parent, sharing)| {
+            Savepoint::create(&Location::new(parent, &attempt.info.config)?, sharing, &manifest)
+        });
         if let Some(folder) = &mut self.checkpoints.folder {
             let draft = match attempt.draft(folder, &mut manifest, &layers) {
                 Ok(draft) => draft,
@@ -210,7 +212,7 @@ impl Running {
             let own = own
                 .and_then(|own| own.publish(&mut manifest, &layers, attempt))
                 .map_err(Miss::Failed)?;
-            self.checkpoints.savepoint = Some(own.folder.manifest_path(checkpoint));
+            self.checkpoints.savepoint = Some(own.folder.manifest(checkpoint));
             self.sinks.is_commit_due = true;
             savepoint = Some(Ok(own));
         }
@@ -237,7 +239,7 @@ impl Running {
             }
         };
         let savepoint = savepoint.map(|own| own.and_then(publish)).transpose();
-        Ok(savepoint.map_err(Miss::Failed)?.map(|own| own.folder.path().to_owned()))
+        Ok(savepoint.map_err(Miss::Failed)?.map(|own| own.folder.location().address().to_owned()))
     }
 
     fn gather(&self, checkpoint: CheckpointId) -> Result<(Manifest, Vec<Layer>), Error> {
@@ -308,9 +310,9 @@ struct Savepoint {
 }
 
 impl Savepoint {
-    fn create(parent: &Path, sharing: Sharing, manifest: &Manifest) -> Result<Self, Error> {
+    fn create(parent: &Location, sharing: Sharing, manifest: &Manifest) -> Result<Self, Error> {
         let name = format!("savepoint-{}-{:016x}", manifest.checkpoint, manifest.nonce);
-        Ok(Self { folder: Folder::claim(&parent.join(name), sharing)?, is_published: false })
+        Ok(Self { folder: Folder::claim(parent.join(&name), sharing)?, is_published: false })
     }
 
     fn publish(
@@ -329,7 +331,7 @@ impl Savepoint {
 impl Drop for Savepoint {
     fn drop(&mut self) {
         if !self.is_published {
-            fs::remove_dir_all(self.folder.path()).ok();
+            self.folder.location().remove_folder().ok();
         }
     }
 }

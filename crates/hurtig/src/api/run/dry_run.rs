@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{Prepared, Purpose, Sinks, Start, Storage};
+use super::{locate, Prepared, Purpose, Sinks, Start, Storage};
 use crate::{
     api::plan::Plan,
     basics::{
@@ -35,9 +35,9 @@ impl RestoreReport {
     pub(in crate::api) fn of(mut plan: Plan) -> Result<Self, Error> {
         plan.processes = 1;
         let config = &plan.config;
-        let folder = config.state_dir().filter(|folder| folder.exists());
-        let latest = folder.map(Folder::find_manifest).transpose()?.flatten();
-        let start = Start::choose(latest, config.restore_path(), Storage::local(config))?;
+        let folder = locate(config.state_dir(), config)?.filter(|own| own.exists().unwrap_or(true));
+        let latest = folder.as_ref().map(Folder::find_manifest).transpose()?.flatten();
+        let start = Start::choose(latest, locate(config.restore_path(), config)?, Storage::local(config))?;
         let Some(checkpoint) = start.checkpoint.clone() else {
             return Err(Error::invalid(
                 "there is nothing to restore; give a savepoint, or a state directory with a checkpoint",

@@ -19,7 +19,6 @@ mod sinks;
 mod supervisor;
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Instant,
@@ -38,7 +37,7 @@ use supervisor::Ending;
 use super::{JobResult, console::announcer, plan::Plan};
 use crate::{
     basics::{
-        config::StateBackend,
+        config::{Config, StateBackend},
         error::{Error, Result},
         ids::random,
     },
@@ -46,6 +45,7 @@ use crate::{
     flow::Task,
     functions::{JobInfo, OperatorInfo},
     runtime::Execution,
+    storage::{self, Location},
     store::Scratch,
 };
 
@@ -95,7 +95,9 @@ impl Launched {
             let running = Running::alone(plan, job_name, purpose)?;
             Self { control: Arc::clone(&running.control), finish: Box::new(|| running.finish()) }
         };
+        let own = Arc::clone(&control);
         let finish = || {
+            let _patience = storage::give_up_when(move || own.is_cancelled());
             let outcome = finish();
             announce(&outcome);
             outcome
@@ -112,9 +114,9 @@ fn begin(plan: &Plan, job_name: &str) -> Result<(String, Arc<Control>), Error> {
             "checkpoints need somewhere to go; give `--state-dir`, or `execution.checkpointing.dir`",
         ));
     }
-    config.savepoint_dir().map_or(Ok(()), check_writable)?;
+    config.savepoint_dir().map_or(Ok(()), |folder| check_writable(folder, config))?;
     if config.state_backend() == StateBackend::Disk {
-        check_writable(&config.local_state_dir())?;
+        check_writable(&config.local_state_dir(), config)?;
         // Each instance keeps up to 33 files open, and the usual soft limit is 1,024.
         rlimit::increase_nofile_limit(u64::MAX).ok();
     }
@@ -142,11 +144,11 @@ impl Running {
             (Instant::now(), &plan.config, cluster.unzip());
         folder.as_mut().map_or(Ok(()), |folder| folder.take_over(roster.is_some()))?;
         let latest = folder.as_mut().map(Folder::scan).transpose()?.flatten();
-        let start = Start::choose(latest, config.restore_path(), Storage::of(&plan))?;
+        let start = Start::choose(latest, locate(config.restore_path(), config)?, Storage::of(&plan))?;
         start.check_claimed(&plan)?;
         if let Some(folder) = &folder {
-            [folder.path(), &config.local_state_dir()]
-                .into_iter()
+            [folder.location().as_local(), Some(&config.local_state_dir())]
+                .into_iter().flatten()
                 .for_each(Scratch::remove_abandoned);
             for node in plan.nodes.iter().filter(|node| !node.is_replayable()) {
                 let consequence = "what it reads after the last checkpoint is lost in a crash";
@@ -168,7 +170,7 @@ impl Running {
     }
 
     /// Starts again after the last attempt has ended.
-    fn relaunch(&mut self, manifest: Option<PathBuf>, followers: Followers) -> Result<(), Error> {
+    fn relaunch(&mut self, manifest: Option<Location>, followers: Followers) -> Result<(), Error> {
         let Self { job, checkpoints, control, .. } = self;
         let start = checkpoints.start_from(manifest, Storage::of(&job.plan))?;
         let described = job.describe(&start, (self.attempt.info.attempt + 1, random()))?;
@@ -274,7 +276,7 @@ impl Running {
         plan.mistake.take().map_or(Ok(()), Err)?;
         self.attempt.execution.cancel();
         self.attempt.execution.wait().ok();
-        self.relaunch(Folder::find_manifest(savepoint)?, Followers::default())
+        self.relaunch(Folder::find_manifest(&Location::local(savepoint))?, Followers::default())
     }
 
     pub(crate) fn cancel_and_wait(self) {
@@ -283,14 +285,24 @@ impl Running {
     }
 }
 
+fn locate(address: Option<&Path>, config: &Config) -> Result<Option<Location>, Error> {
+    address.map(|address| Location::new(address, config)).transpose()
+}
+
 fn claim_state_dir(plan: &Plan) -> Result<Option<Folder>, Error> {
-    plan.config.state_dir().map(|path| Folder::claim(path, Sharing::Link)).transpose()
+    let folder = locate(plan.config.state_dir(), &plan.config)?;
+    folder.map(|folder| Folder::claim(folder, Sharing::Link)).transpose()
 }
 
 /// For a folder that the job will need only later, when it would be too late to say so.
-fn check_writable(folder: &Path) -> Result<(), Error> {
-    let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    probe
-        .map(drop)
-        .map_err(|cause| Error::io(format!("cannot write to {}", folder.display()), cause))
+fn check_writable(folder: &Path, config: &Config) -> Result<(), Error> {
+    let folder = Location::new(folder, config)?;
+    let probe = folder.create_folder().and_then(|()| match folder.as_local() {
+        Some(path) => tempfile::tempfile_in(path).map(drop),
+        None => {
+            let file = folder.join(&format!(".probe-{:016x}", random()));
+            file.write(b"").and_then(|()| file.remove_file())
+        }
+    });
+    probe.map_err(|cause| Error::io(format!("cannot write to {folder}"), cause))
 }

@@ -35,7 +35,7 @@ impl Prepared {
 
     /// For the process that reads the cached files.
     pub(super) fn first(mut plan: Plan, name: String, purpose: Purpose) -> Result<Self, Error> {
-        let cache = Cache::fill(std::mem::take(&mut plan.cache), &plan.config.temp_dir())?;
+        let cache = Cache::fill(std::mem::take(&mut plan.cache), &plan.config)?;
         Ok(Self::new(plan, name, purpose, cache))
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -12,9 +11,11 @@ use crate::{
         config::{Config, StateBackend},
         error::Error,
         ids::{CheckpointId, JobId},
+        path::local_path,
     },
     checkpoint::{Checkpoint, Folder, Manifest, SavedOperator},
     state::LEAVE_BEHIND,
+    storage::Location,
     store::Scratch,
 };
 
@@ -42,10 +43,10 @@ impl Storage {
     /// writes them for checkpoints, which can link to them if they are in the same place.
     /// But in a shared one, a process could take another machine's folder for abandoned.
     pub(super) fn of(plan: &Plan) -> Self {
-        match (plan.config.state_backend(), plan.config.state_dir()) {
+        match (plan.config.state_backend(), plan.config.state_dir().map(local_path)) {
             _ if plan.processes > 1 => Self { takes_all: false, ..Self::local(&plan.config) },
-            (StateBackend::Memory, Some(folder)) => {
-                Self { scratch: Arc::new(Scratch::new(folder.to_owned(), None)), takes_all: true }
+            (StateBackend::Memory, Some(Ok(folder))) => {
+                Self { scratch: Arc::new(Scratch::new(folder, None)), takes_all: true }
             }
             _ => Self::local(&plan.config),
         }
@@ -70,24 +71,23 @@ impl Start {
     /// grown from, so that the same command resumes a job. There is no falling back on an older one:
     /// output may have been committed past it.
     pub(super) fn choose(
-        latest: Option<PathBuf>,
-        savepoint: Option<&Path>,
+        latest: Option<Location>,
+        savepoint: Option<Location>,
         storage: Storage,
     ) -> Result<Self, Error> {
-        let own = latest.as_deref().map(Manifest::read).transpose()?;
+        let own = latest.as_ref().map(Manifest::read).transpose()?;
         if let Some(path) =
             latest.as_ref().filter(|_| own.as_ref().is_some_and(|own| own.is_savepoint))
         {
             return Err(Error::invalid(format!(
-                "{} is of a savepoint, which a state directory would replace; start from it with \
-                 `--from-savepoint`",
-                path.display()
+                "{path} is of a savepoint, which a state directory would replace; start from it with \
+                 `--from-savepoint`"
             )));
         }
         let Some(savepoint) = savepoint else { return Self::open(latest, storage) };
-        let path = Folder::find_manifest(savepoint)?.ok_or_else(|| {
+        let path = Folder::find_manifest(&savepoint)?.ok_or_else(|| {
             let remedy = "give the folder of one savepoint, which has a file `checkpoint-<number>`";
-            Error::invalid(format!("{} holds no complete savepoint; {remedy}", savepoint.display()))
+            Error::invalid(format!("{savepoint} holds no complete savepoint; {remedy}"))
         })?;
         let nonce = Manifest::read(&path)?.nonce;
         if let Some((latest, own)) = latest.as_ref().zip(own)
@@ -95,17 +95,15 @@ impl Start {
             && own.origin != Some(nonce)
         {
             return Err(Error::invalid(format!(
-                "cannot start from {}: {} does not stem from it, or has gone past it; to go on from \
-                 that, leave out `--from-savepoint`, or else give an empty state directory",
-                savepoint.display(),
-                latest.display()
+                "cannot start from {savepoint}: {latest} does not stem from it, or has gone past it; \
+                 to go on from that, leave out `--from-savepoint`, or else give an empty state directory"
             )));
         }
         Ok(Self { origin: Some(nonce), ..Self::open(latest.or(Some(path)), storage)? })
     }
 
     pub(super) fn open(
-        manifest: Option<PathBuf>,
+        manifest: Option<Location>,
         Storage { scratch, takes_all }: Storage,
     ) -> Result<Self, Error> {
         let checkpoint =
@@ -116,7 +114,7 @@ impl Start {
             if manifest.is_finished() {
                 warn_of_finished(path);
             } else {
-                tracing::info!("restoring {}", path.display());
+                tracing::info!("restoring {path}");
             }
         }
         let job = manifest.map_or_else(JobId::fresh, |manifest| manifest.job);
@@ -149,8 +147,7 @@ impl Start {
             .chain(accumulators.map(|name| format!("accumulator `{name}`")))
             .collect();
         let problem = format!(
-            "{} has state of {}, which the job lacks",
-            path.display(),
+            "{path} has state of {}, which the job lacks",
             unclaimed.join(" and ")
         );
         if unclaimed.is_empty() {
@@ -164,9 +161,9 @@ impl Start {
     }
 }
 
-pub(super) fn warn_of_finished(manifest: &Path) {
+pub(super) fn warn_of_finished(manifest: &Location) {
     let remedy = "to run it anew, start it from nothing";
-    tracing::warn!("the job had finished at {}, so it reads no more; {remedy}", manifest.display());
+    tracing::warn!("the job had finished at {manifest}, so it reads no more; {remedy}");
 }
 
 /// Sources and sinks that share a name are told apart by their order, which one more or one less

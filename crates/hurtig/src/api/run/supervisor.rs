@@ -60,7 +60,7 @@ impl Running {
             let gathered = self
                 .roster
                 .as_ref()
-                .map(|roster| roster.gather(&self.control, || fence.check().map(|()| false)));
+                .map(|roster| roster.gather(&self.control, || fence.check_for_successor().map(|()| false)));
             let Some(followers) = gathered.transpose()?.unwrap_or(Some(Followers::default()))
             else {
                 return check_no_savepoint_is_owed(&self.job.plan).map(|()| Ending::HARMLESS);
@@ -84,7 +84,7 @@ impl Running {
     }
 
     fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {
-        self.checkpoints.fence().check()?;
+        self.checkpoints.fence().check_for_successor()?;
         let (delay, error) = policy.after(error, self.checkpoints.completed())?;
         if error.kind() == ErrorKind::Disconnected {
             tracing::warn!("{error}; the job goes on from its last checkpoint when all are back");
@@ -183,7 +183,8 @@ impl Running {
         }
         if request.then == Then::Finish {
             // There is no way back from a drain, so a folder that will not do must show first.
-            request.savepoint.as_deref().map_or(Ok(()), check_writable)?;
+            let config = &self.job.plan.config;
+            request.savepoint.iter().try_for_each(|folder| check_writable(folder, config))?;
             self.attempt.take_step(Step::Drain);
             if execution.ends_before(None, Barriers::has_all_finished) {
                 return Err(ended());

@@ -3,9 +3,9 @@
 use std::{path::PathBuf, sync::LazyLock};
 
 use self::Meaning::{Entry, Ignored, Misspelt, Only, Setting, Unsupported};
-use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, state_keys, value::Value};
+use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, s3, state_keys, value::Value};
 use crate::basics::{
-    path::local_path,
+    path::{address, local_path},
     suggest::{closest, unknown_name},
 };
 
@@ -92,7 +92,7 @@ const KEYS: &[(&str, Meaning)] = &[
 ];
 
 fn rows() -> impl Iterator<Item = &'static (&'static str, Meaning)> {
-    state_keys::KEYS.iter().chain(cluster::KEYS).chain(KEYS)
+    state_keys::KEYS.iter().chain(cluster::KEYS).chain(s3::KEYS).chain(KEYS)
 }
 
 fn patterns() -> impl Iterator<Item = (&'static str, &'static Meaning)> {
@@ -199,7 +199,7 @@ fn cached_files(value: &Value) -> Result<Vec<CachedFileEntry>, String> {
             text.ok_or_else(|| format!("entry {} has no `{field}`", files.len() + 1))
         };
         let name = required("name")?.clone();
-        let path = local_path(required("path")?).map_err(|error| error.to_string())?;
+        let path = address(required("path")?.as_ref()).map_err(|error| error.to_string())?;
         let executable = fields.get("executable").map(|text| Value::Text(text.clone()).boolean());
         if files.iter().any(|file| file.name == name) {
             return Err(format!("two entries are named `{name}`"));

@@ -1,10 +1,11 @@
 //! A job's settings, under Flink's keys.
 //!
 //! A value is checked when it is set, so reading one cannot fail. The tables in `keys`,
-//! `state_keys` and `cluster` say what each key means.
+//! `state_keys`, `cluster` and `s3` say what each key means.
 
 mod cluster;
 mod keys;
+mod s3;
 mod state;
 mod state_keys;
 #[cfg(test)]
@@ -21,7 +22,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use self::cluster::Host;
+pub(crate) use self::{cluster::Host, s3::S3Settings};
 pub use self::state::StateBackend;
 use self::{
     cluster::ClusterSettings,
@@ -53,6 +54,7 @@ pub struct Config {
     state: StateSettings,
     restart: RestartSettings,
     cluster: ClusterSettings,
+    s3: S3Settings,
     ignored_keys: Vec<String>,
 }
 
@@ -62,7 +64,7 @@ pub struct Config {
 pub struct CachedFileEntry {
     /// The name by which functions ask for it.
     pub name: String,
-    /// Where it is, as a plain path.
+    /// Where it is, as a plain path or the address of a store.
     pub path: PathBuf,
     /// Whether it is to be run as a program.
     pub executable: bool,

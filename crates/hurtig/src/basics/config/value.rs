@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use super::{units, yaml};
-use crate::basics::path::local_path;
+use crate::basics::path::address;
 
 /// Nesting repeats the start of a key for each key below, so a long one could fill the memory.
 const MAX_KEY_BYTES: usize = 500;
@@ -75,7 +75,7 @@ impl Value {
     }
 
     pub(super) fn path(&self) -> Result<PathBuf, String> {
-        local_path(self.text()?).map_err(|error| error.to_string())
+        address(self.text()?.as_ref()).map_err(|error| error.to_string())
     }
 
     /// The choice that is named, in any letter case. Each has names separated by spaces, of which

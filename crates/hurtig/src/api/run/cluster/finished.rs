@@ -6,8 +6,6 @@
 
 use std::{
     ffi::OsString,
-    fs,
-    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -15,15 +13,16 @@ use serde::{Deserialize, Serialize};
 
 use super::messages::Outcome;
 use crate::{
-    api::{JobResult, plan::Plan, run::recovery::warn_of_finished},
+    api::{JobResult, plan::Plan, run::{locate, recovery::warn_of_finished}},
     basics::{codec, error::Error},
     checkpoint::{Folder, Manifest},
+    storage::Location,
 };
 
 const NAME: &str = ".finished";
 
 pub(in crate::api::run) struct Finished {
-    folder: Option<PathBuf>,
+    folder: Option<Location>,
     command: Command,
     patience: Duration,
 }
@@ -48,7 +47,8 @@ impl Finished {
         let savepoint = plan.config.restore_path().map(Into::into);
         let command = Command { outline: plan.outline(name), savepoint };
         Self {
-            folder: plan.config.state_dir().map(Into::into),
+            // Whoever claims it says what is wrong with its address.
+            folder: locate(plan.config.state_dir(), &plan.config).unwrap_or_default(),
             command,
             patience: plan.config.heartbeat_timeout(),
         }
@@ -63,18 +63,18 @@ impl Finished {
         let note = Note { command, nonce: manifest.nonce, outcome: Outcome::of(result)? };
         codec::encode(&note, &mut bytes)?;
         // One that is cut short does not decode, and counts as none.
-        fs::write(folder.join(NAME), bytes)
-            .map_err(|cause| Error::io(format!("cannot write to {}", folder.display()), cause))
+        folder.join(NAME).write(&bytes)
+            .map_err(|cause| Error::io(format!("cannot write to {folder}"), cause))
     }
 
     pub(super) fn remove_note(&self) {
-        self.folder.as_ref().map(|folder| fs::remove_file(folder.join(NAME)));
+        self.folder.as_ref().map(|folder| folder.join(NAME).remove_file());
     }
 
     /// For a process that has been waiting for others `since` long enough.
     pub(super) fn outcome(&self, since: Instant) -> Option<Outcome> {
         let folder = self.folder.as_ref().filter(|_| since.elapsed() > self.patience)?;
-        let note: Note = codec::decode(&fs::read(folder.join(NAME)).ok()?).ok()?;
+        let note: Note = codec::decode(&folder.join(NAME).read().ok()?).ok()?;
         let (path, manifest) = latest(folder)?;
         (note.command == self.command && note.nonce == manifest.nonce).then(|| {
             warn_of_finished(&path);
@@ -83,7 +83,7 @@ impl Finished {
     }
 }
 
-fn latest(folder: &Path) -> Option<(PathBuf, Manifest)> {
+fn latest(folder: &Location) -> Option<(Location, Manifest)> {
     let path = Folder::find_manifest(folder).ok()??;
     Manifest::read(&path).ok().map(|manifest| (path, manifest))
 }

@@ -34,6 +34,7 @@ use crate::{
     checkpoint::Checkpoint,
     functions::{Cache, CacheEntry, CacheReceiver, JobInfo, OperatorInfo},
     network::{Connection, Endpoint, RETRY, Refusal, Secret},
+    storage::Location,
 };
 
 pub(super) struct Follower {
@@ -211,12 +212,12 @@ impl Follower {
             std::mem::replace(&mut self.job.cache, Arc::new(cache.finish()?)).remove();
         }
         let config = &self.job.plan.config;
-        probe.check_state_dir(config.state_dir())?;
+        probe.check_state_dir(config)?;
         let scratch = Storage::local(config).into_scratch();
         let open = |(path, nonce): &(std::ffi::OsString, u64)| {
-            let checkpoint = Checkpoint::open(path.into(), &scratch)?;
+            let checkpoint = Checkpoint::open(Location::new(path, config)?, &scratch)?;
             let is_same = checkpoint.manifest.nonce == *nonce;
-            is_same.then(|| Arc::new(checkpoint)).ok_or_else(|| not_shared(path.as_ref()))
+            is_same.then(|| Arc::new(checkpoint)).ok_or_else(|| not_shared(path.display()))
         };
         let checkpoint = manifest.as_ref().map(open).transpose()?;
         let start = Start { job, checkpoint, origin: None, scratch };
@@ -224,7 +225,7 @@ impl Follower {
         let (own, sinks) = (&mut self.job, &mut self.sinks);
         let prepare = || own.prepare(&info, &operators, &start, sinks).map_err(|own| (&own).into());
         self.prepared.get_or_insert_with(prepare).clone()?;
-        let doubts = probe.check(&lock(&self.job.shared))?;
+        let doubts = probe.check(&lock(&self.job.shared), &info.config)?;
         Ok((Briefed { start, info, operators }, doubts))
     }
 

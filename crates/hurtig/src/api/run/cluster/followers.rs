@@ -65,9 +65,9 @@ impl Followers {
         let JobInfo { id, attempt, attempt_id, .. } = *info;
         endpoint.expect(attempt_id);
         self.send_cache(&job.cache)?;
-        let (probe, markers) = Probe::of(&lock(&job.shared), fence, attempt_id)?;
+        let (probe, markers) = Probe::of(&lock(&job.shared), fence, info)?;
         let manifest =
-            start.checkpoint.as_ref().map(|own| (own.path.clone().into(), own.manifest.nonce));
+            start.checkpoint.as_ref().map(|own| (own.path.address().into(), own.manifest.nonce));
         let order =
             Order::Start(Briefing { job: id, attempt, attempt_id, manifest, probe: probe.clone() });
         let doubts = self.ask::<Doubts>(&order)?;

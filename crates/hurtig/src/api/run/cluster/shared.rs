@@ -7,6 +7,7 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
+    fmt::Display,
     fs::{self, File},
     io::{self, Read},
     os::unix::fs::MetadataExt,
@@ -17,12 +18,13 @@ use scopeguard::ScopeGuard;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{basics::error::Error, checkpoint::Fence, functions::SharedPaths};
+use crate::{basics::{config::Config, error::Error}, checkpoint::Fence, functions::{JobInfo, SharedPaths}, storage::Location};
 
 /// What process 0 sees.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Probe {
-    lease: Option<OsString>,
+    /// The state directory, and something of process 0's in it.
+    lease: Option<(OsString, String)>,
     /// The name of the file in each folder.
     marker: String,
     files: Vec<(OsString, Stat)>,
@@ -39,49 +41,51 @@ struct Stat {
 pub(super) type Doubts = Vec<(usize, u128)>;
 
 /// Dropping it removes the files.
-pub(super) type Markers = ScopeGuard<Vec<PathBuf>, fn(Vec<PathBuf>)>;
+pub(super) type Markers = ScopeGuard<Vec<Location>, fn(Vec<Location>)>;
 
 impl Probe {
     pub(super) fn of(
         paths: &SharedPaths,
         fence: &Fence,
-        attempt: u64,
+        job: &JobInfo,
     ) -> Result<(Self, Markers), Error> {
-        let marker = format!(".shared-{attempt:016x}");
-        let remove = |all: Vec<PathBuf>| all.iter().for_each(|own| drop(fs::remove_file(own)));
+        let marker = format!(".shared-{:016x}", job.attempt_id);
+        let remove = |all: Vec<Location>| all.iter().for_each(|own| drop(own.remove_file()));
         let mut markers: Markers = scopeguard::guard(Vec::new(), remove);
         for folder in &paths.folders {
+            let folder = Location::new(folder, &job.config)?;
             markers.push(folder.join(&marker));
-            File::create(folder.join(&marker)).map_err(|cause| {
-                Error::io(format!("cannot write to {}", folder.display()), cause)
-            })?;
+            let written = folder.join(&marker).write(b"");
+            written.map_err(|cause| Error::io(format!("cannot write to {folder}"), cause))?;
         }
         let describe =
             |path: &PathBuf| Ok((path.into(), Stat::of(path).map_err(unreadable(path))?));
         let files = paths.files.iter().map(describe).collect::<Result<_, Error>>()?;
-        Ok((Self { lease: fence.path().map(Into::into), marker, files }, markers))
+        let lease = fence.token().map(|(folder, token)| (folder.address().into(), token));
+        Ok((Self { lease, marker, files }, markers))
     }
 
     /// Segments are written by process 0's path, so that must lead there too.
-    pub(super) fn check_state_dir(&self, own: Option<&Path>) -> Result<(), Error> {
-        let Some((own, lease)) = own.zip(self.lease.as_ref().map(Path::new)) else { return Ok(()) };
-        for folder in [own, lease.parent().unwrap_or(lease)] {
-            if !folder.join(lease.file_name().unwrap_or_default()).exists() {
-                let what = format!("the state directory {}", folder.display());
-                return Err(not_shared(what.as_ref()));
+    pub(super) fn check_state_dir(&self, config: &Config) -> Result<(), Error> {
+        let Some((own, (theirs, token))) = config.state_dir().zip(self.lease.as_ref()) else { return Ok(()) };
+        for folder in [own, theirs.as_ref()] {
+            if !sees(folder, token, config)? {
+                return Err(not_shared(format_args!("the state directory {}", folder.display())));
             }
         }
         Ok(())
     }
 
-    pub(super) fn check(&self, own: &SharedPaths) -> Result<Doubts, Error> {
-        if let Some(folder) = own.folders.iter().find(|own| !own.join(&self.marker).exists()) {
-            return Err(not_shared(folder));
+    pub(super) fn check(&self, own: &SharedPaths, config: &Config) -> Result<Doubts, Error> {
+        for folder in &own.folders {
+            if !sees(folder, &self.marker, config)? {
+                return Err(not_shared(folder.display()));
+            }
         }
         let mut doubts = Vec::new();
         for (index, (path, theirs)) in self.files.iter().enumerate() {
             let path = Path::new(path);
-            let unshared = |cause| not_shared(path).caused_by(cause);
+            let unshared = |cause| not_shared(path.display()).caused_by(cause);
             if Stat::of(path).map_err(unshared)? != *theirs {
                 doubts.push((index, hash(path, theirs.size).map_err(unshared)?));
             }
@@ -98,7 +102,7 @@ impl Probe {
                 let own = hashes.remove(&index).map_or_else(|| hash(path, size), Ok);
                 if *hashes.entry(index).or_insert(own.map_err(unreadable(path))?) != theirs {
                     return Err(
-                        not_shared(path).with_note(format!("it differs in process {process}"))
+                        not_shared(path.display()).with_note(format!("it differs in process {process}"))
                     );
                 }
             }
@@ -124,11 +128,19 @@ fn hash(path: &Path, size: u64) -> io::Result<u128> {
     Ok(hasher.digest128())
 }
 
-pub(super) fn not_shared(path: &Path) -> Error {
+pub(super) fn not_shared(what: impl Display) -> Error {
     Error::invalid(format!(
-        "{} is not shared with process 0, as it must be, at the same path on every host",
-        path.display()
+        "{what} is not shared with process 0, as it must be, at the same path on every host"
     ))
+}
+
+/// Whether this process sees what process 0 has put into a folder.
+fn sees(folder: &Path, name: &str, config: &Config) -> Result<bool, Error> {
+    let own = Location::new(folder, config)?.join(name);
+    match own.exists() {
+        Err(cause) if own.is_remote() => Err(unreadable(folder)(cause)),
+        exists => Ok(exists.unwrap_or(false)),
+    }
 }
 
 fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {

@@ -21,6 +21,7 @@ use crate::{
     functions::JobInfo,
     network::{Connection, Endpoint},
     runtime::{Barriers, Execution, Peers, Phase, Stamp},
+    storage::Location,
     store::{Layer, SegmentInfo},
 };
 
@@ -154,8 +155,8 @@ impl<'a> Watch<'a> {
 
     fn place(&self, to: &Destination, execution: &Execution) -> Result<Vec<SegmentInfo>, Error> {
         let layers = lock(&self.state).layers.clone();
-        let placed = to.place(&layers)?;
-        to.sync(&placed).inspect_err(|error| {
+        let placed = to.place(&Location::new(&to.folder, &self.info.config)?, &layers)?;
+        placed.sync().inspect_err(|error| {
             // The next checkpoint would link to the same file, and sync it again.
             if to.sharing == Sharing::Link {
                 execution.abort(Error::new(error.kind(), error));
