@@ -60,11 +60,17 @@ impl<'a> RemoteAddress<'a> {
             Service::Azure => "@",
             Service::S3 | Service::Gcs => "",
         };
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c) || marks.contains(c);
-        let is_odd = |part: &str| ["", ".", ".."].contains(&part) || part.contains(char::is_control);
+        let is_plain =
+            |c: char| c.is_ascii_alphanumeric() || "-._".contains(c) || marks.contains(c);
+        let is_odd =
+            |part: &str| ["", ".", ".."].contains(&part) || part.contains(char::is_control);
         let port = self.authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
-        if !self.authority.chars().all(is_plain) || port.is_some_and(|own| own.1.parse::<u16>().is_err()) {
-            Some("only a bucket or a name node comes after `//`; keys, users and endpoints are settings")
+        if !self.authority.chars().all(is_plain)
+            || port.is_some_and(|own| own.1.parse::<u16>().is_err())
+        {
+            Some(
+                "only a bucket or a name node comes after `//`; keys, users and endpoints are settings",
+            )
         } else if self.authority.is_empty() && self.service != Service::Hdfs {
             Some("the bucket is missing")
         } else {

@@ -20,7 +20,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Destination, Fence, Lease, Manifest, lease::Hold, placing::Placed};
 use crate::{
-    basics::{error::{Error, ErrorKind}, ids::CheckpointId},
+    basics::{
+        error::{Error, ErrorKind},
+        ids::CheckpointId,
+    },
     storage::{self, Location},
     store::{Layer, SegmentInfo},
 };
@@ -66,21 +69,24 @@ impl Folder {
     /// In a store, only a state directory is locked. A savepoint has a name that no other job knows.
     pub(crate) fn claim(location: Location, sharing: Sharing) -> Result<Self, Error> {
         let published = BTreeMap::new();
-        let mut folder = Self { location, lock: None, hold: None, is_scanned: false, sharing, published };
+        let mut folder =
+            Self { location, lock: None, hold: None, is_scanned: false, sharing, published };
         if folder.location.file().map_err(failed("find", &folder.location))?.is_some() {
             let problem = format!("cannot keep state in {}: it is not a folder", folder.location);
             return Err(Error::invalid(problem));
         } else if !folder.location.is_remote() {
             folder.lock_local()?;
         } else if sharing == Sharing::Link {
-            let lease = storage::Lease::take(&folder.location).map_err(failed("lock", &folder.location))?;
+            let lease =
+                storage::Lease::take(&folder.location).map_err(failed("lock", &folder.location))?;
             folder.hold = Some(Hold::Remote(lease.ok_or_else(|| folder.in_use())?));
         }
         Ok(folder)
     }
 
     fn lock_local(&mut self) -> Result<(), Error> {
-        let path = std::path::absolute(self.location.address()).map_err(failed("find", &self.location))?;
+        let path =
+            std::path::absolute(self.location.address()).map_err(failed("find", &self.location))?;
         let new = path.ancestors().take_while(|folder| !folder.exists()).count();
         self.location = Location::local(&path);
         self.location.create_folder().map_err(failed("create", &self.location))?;
@@ -131,7 +137,9 @@ impl Folder {
             for (id, location) in manifests_in(&self.location)? {
                 // A store that fails for a moment must not make segments pass for garbage.
                 let segments = match Manifest::read(&location) {
-                    Err(error) if location.is_remote() && error.kind() == ErrorKind::Io => return Err(error),
+                    Err(error) if location.is_remote() && error.kind() == ErrorKind::Io => {
+                        return Err(error);
+                    }
                     manifest => manifest.into_iter().flat_map(|own| own.segments),
                 };
                 published.insert(id, segments.map(|segment| segment.id).collect());
@@ -220,7 +228,8 @@ impl Folder {
         }
         files.iter().try_for_each(|file| {
             let lease = self.local_lease();
-            let removed = lease.map_or_else(|| file.remove_file(), |own| own.remove(file.address()));
+            let removed =
+                lease.map_or_else(|| file.remove_file(), |own| own.remove(file.address()));
             removed.map_err(failed("remove", file))
         })
     }
@@ -263,7 +272,11 @@ impl Folder {
 
 impl Sharing {
     pub(super) fn sync(self, location: &Location) -> Result<(), Error> {
-        if self == Self::Volatile { Ok(()) } else { location.sync().map_err(failed("sync", location)) }
+        if self == Self::Volatile {
+            Ok(())
+        } else {
+            location.sync().map_err(failed("sync", location))
+        }
     }
 }
 

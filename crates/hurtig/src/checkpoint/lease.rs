@@ -59,7 +59,8 @@ impl Fence {
 
     /// An error only if the job is known to have been taken over.
     pub(crate) fn check_for_successor(&self) -> Result<(), Error> {
-        self.check().or_else(|error| if error.kind() == ErrorKind::Io { Ok(()) } else { Err(error) })
+        self.check()
+            .or_else(|error| if error.kind() == ErrorKind::Io { Ok(()) } else { Err(error) })
     }
 
     /// The state directory, and the way from there to something that only its holder has made.

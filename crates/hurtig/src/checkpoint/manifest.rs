@@ -2,9 +2,7 @@
 //!
 //! These types are format version 1, field names included. A field that is added needs a default.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -139,8 +137,7 @@ impl Manifest {
     }
 
     pub(crate) fn read(name: &Location) -> Result<Self, Error> {
-        let bytes =
-            name.read().map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
+        let bytes = name.read().map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
         let damaged = || Error::invalid(format!("{name} is damaged, or is not a checkpoint"));
         let (checked, sum) = bytes.split_last_chunk().ok_or_else(damaged)?;
         let content = checked.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);

@@ -6,7 +6,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{Manifest, SavedInstance, SavedOperator, folder::{failed, segment_in}};
+use super::{
+    Manifest, SavedInstance, SavedOperator,
+    folder::{failed, segment_in},
+};
 use crate::{
     basics::{codec::Dictionary, error::Error, key_hash::KeyHash, lock::lock},
     storage::Location,

@@ -68,7 +68,9 @@ impl Cache {
                 Some(path) => copy_tree(path, &entry.copy, entry.executable, &folder),
                 None => download(&original, &entry.copy, entry.executable),
             };
-            copied.map_err(|cause| Error::io(format!("cannot cache {original} as `{name}`"), cause))?;
+            copied.map_err(|cause| {
+                Error::io(format!("cannot cache {original} as `{name}`"), cause)
+            })?;
         }
         Ok(Self { entries, folder: scratch, id: random() })
     }
@@ -116,7 +118,11 @@ fn copy_tree(from: &Path, to: &Path, executable: bool, cache: &Path) -> io::Resu
 fn download(from: &Location, to: &Path, executable: bool) -> io::Result<()> {
     let files = from.file()?.map_or_else(|| from.files(), |file| Ok(vec![file]))?;
     if files.is_empty() {
-        return if from.exists()? { fs::create_dir_all(to) } else { Err(io::ErrorKind::NotFound.into()) };
+        return if from.exists()? {
+            fs::create_dir_all(to)
+        } else {
+            Err(io::ErrorKind::NotFound.into())
+        };
     }
     for file in files {
         let inner = file.location().address().strip_prefix(from.address());

@@ -134,7 +134,8 @@ fn is_renewed(leases: &Location, number: u64, bucket: &Bucket) -> io::Result<boo
     };
     // If it has gone, another has just taken over.
     let Some(first) = read()? else { return Ok(true) };
-    let token = first.get(..16).and_then(|own| u64::from_str_radix(str::from_utf8(own).ok()?, 16).ok());
+    let token =
+        first.get(..16).and_then(|own| u64::from_str_radix(str::from_utf8(own).ok()?, 16).ok());
     let Some(token) = token else { return Ok(false) };
     if let Some(is_alive) = Witness::ask(bucket, token) {
         return Ok(is_alive);

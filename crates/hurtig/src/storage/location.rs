@@ -93,7 +93,9 @@ impl Location {
     pub fn parent(&self) -> Option<Self> {
         match &self.remote {
             Some((_, key)) if key.is_empty() => None,
-            Some((bucket, key)) => Some(Self::within(bucket, key.rsplit_once('/').unzip().0.unwrap_or(""))),
+            Some((bucket, key)) => {
+                Some(Self::within(bucket, key.rsplit_once('/').unzip().0.unwrap_or("")))
+            }
             None => self.address.parent().map(Self::local),
         }
     }

@@ -195,8 +195,7 @@ impl Running {
         let (mut manifest, layers) =
             self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
         let attempt = &self.attempt.clone();
-        let mut savepoint =
-            savepoint.map(|(parent, sharing)| {
+        let mut savepoint = savepoint.map(|(parent, sharing)| {
             Savepoint::create(&Location::new(parent, &attempt.info.config)?, sharing, &manifest)
         });
         if let Some(folder) = &mut self.checkpoints.folder {

@@ -144,11 +144,13 @@ impl Running {
             (Instant::now(), &plan.config, cluster.unzip());
         folder.as_mut().map_or(Ok(()), |folder| folder.take_over(roster.is_some()))?;
         let latest = folder.as_mut().map(Folder::scan).transpose()?.flatten();
-        let start = Start::choose(latest, locate(config.restore_path(), config)?, Storage::of(&plan))?;
+        let start =
+            Start::choose(latest, locate(config.restore_path(), config)?, Storage::of(&plan))?;
         start.check_claimed(&plan)?;
         if let Some(folder) = &folder {
             [folder.location().as_local(), Some(&config.local_state_dir())]
-                .into_iter().flatten()
+                .into_iter()
+                .flatten()
                 .for_each(Scratch::remove_abandoned);
             for node in plan.nodes.iter().filter(|node| !node.is_replayable()) {
                 let consequence = "what it reads after the last checkpoint is lost in a crash";

@@ -1,9 +1,6 @@
 //! What an attempt starts from.
 
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     api::plan::{Node, Plan},
@@ -146,10 +143,8 @@ impl Start {
             .map(|(name, _)| format!("operator `{name}`"))
             .chain(accumulators.map(|name| format!("accumulator `{name}`")))
             .collect();
-        let problem = format!(
-            "{path} has state of {}, which the job lacks",
-            unclaimed.join(" and ")
-        );
+        let problem =
+            format!("{path} has state of {}, which the job lacks", unclaimed.join(" and "));
         if unclaimed.is_empty() {
             Ok(())
         } else if plan.config.ignores_unclaimed_state() {

@@ -57,10 +57,9 @@ impl Running {
                 Err(error) => self.wait_to_restart(error, &mut policy)?,
             }
             let fence = self.checkpoints.fence();
-            let gathered = self
-                .roster
-                .as_ref()
-                .map(|roster| roster.gather(&self.control, || fence.check_for_successor().map(|()| false)));
+            let gathered = self.roster.as_ref().map(|roster| {
+                roster.gather(&self.control, || fence.check_for_successor().map(|()| false))
+            });
             let Some(followers) = gathered.transpose()?.unwrap_or(Some(Followers::default()))
             else {
                 return check_no_savepoint_is_owed(&self.job.plan).map(|()| Ending::HARMLESS);

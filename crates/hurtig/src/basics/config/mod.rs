@@ -22,13 +22,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use self::{cluster::Host, s3::S3Settings};
 pub use self::state::StateBackend;
 use self::{
     cluster::ClusterSettings,
     state::{RestartSettings, StateSettings},
     value::Value,
 };
+pub(crate) use self::{cluster::Host, s3::S3Settings};
 use super::{error::Error, path::local_path};
 
 /// The most workers that a job can have, in all its processes together.

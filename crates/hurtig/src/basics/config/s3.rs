@@ -40,7 +40,8 @@ fn endpoint(value: &Value) -> Result<String, String> {
     let text = value.text()?.trim();
     let is_plain = |c: char| c.is_ascii_graphic() && !"@?#<>\"\\".contains(c);
     let (scheme, host) = text.split_once("://").unwrap_or(("https", text));
-    let is_valid = ["http", "https"].contains(&scheme) && !host.is_empty() && host.chars().all(is_plain);
+    let is_valid =
+        ["http", "https"].contains(&scheme) && !host.is_empty() && host.chars().all(is_plain);
     is_valid.then(|| text.into()).ok_or("expected an address such as `https://host:9000`".into())
 }
 

@@ -90,16 +90,21 @@ fn s3(bucket: &str, settings: &S3Settings) -> Reply<Client> {
     if let Some(region) = &settings.region {
         builder = builder.with_region(region);
     }
-    let from_environment = [Key::S3Endpoint, Key::Endpoint].map(|own| builder.get_config_value(&own));
+    let from_environment =
+        [Key::S3Endpoint, Key::Endpoint].map(|own| builder.get_config_value(&own));
     let given = settings.endpoint.clone();
-    let Some(endpoint) = given.into_iter().chain(from_environment.into_iter().flatten()).next() else {
+    let Some(endpoint) = given.into_iter().chain(from_environment.into_iter().flatten()).next()
+    else {
         let is_hosted = !settings.is_path_style.unwrap_or(bucket.contains('.'));
         return Ok(Arc::new(builder.with_virtual_hosted_style_request(is_hosted).build()?));
     };
     let (scheme, host) = endpoint.split_once("://").unwrap_or(("https", &endpoint));
     let is_hosted = settings.is_path_style == Some(false);
-    let endpoint =
-        if is_hosted { format!("{scheme}://{bucket}.{host}") } else { format!("{scheme}://{host}") };
+    let endpoint = if is_hosted {
+        format!("{scheme}://{bucket}.{host}")
+    } else {
+        format!("{scheme}://{host}")
+    };
     let builder = builder.with_config(Key::S3Endpoint, endpoint).with_allow_http(scheme == "http");
     Ok(Arc::new(builder.with_virtual_hosted_style_request(is_hosted).build()?))
 }

@@ -57,7 +57,9 @@ impl Objects {
     }
 }
 
-fn start<T: Send + 'static>(request: impl Future<Output = Reply<T>> + Send + 'static) -> Pending<T> {
+fn start<T: Send + 'static>(
+    request: impl Future<Output = Reply<T>> + Send + 'static,
+) -> Pending<T> {
     let (sender, receiver) = sync_channel(1);
     RUNTIME.spawn(async move {
         let reply = tokio::time::timeout(TIMEOUT, request).await;
@@ -72,15 +74,18 @@ impl Store for Objects {
     }
 
     fn list(&self, folder: &str) -> io::Result<(Vec<Object>, Vec<String>)> {
-        let ask = self.ask(folder, async |client, path| client.list_with_delimiter(Some(&path)).await);
+        let ask =
+            self.ask(folder, async |client, path| client.list_with_delimiter(Some(&path)).await);
         let listing = ask.wait()?;
         let folders = listing.common_prefixes.into_iter().map(String::from).collect();
         Ok((listing.objects.into_iter().map(object).collect(), folders))
     }
 
     fn list_all(&self, folder: &str) -> io::Result<Vec<Object>> {
-        self.ask(folder, async |client, path| client.list(Some(&path)).map_ok(object).try_collect().await)
-            .wait()
+        self.ask(folder, async |client, path| {
+            client.list(Some(&path)).map_ok(object).try_collect().await
+        })
+        .wait()
     }
 
     fn fetch(&self, object: &Object, range: Range<u64>) -> Pending<Vec<u8>> {
@@ -95,7 +100,8 @@ impl Store for Objects {
     }
 
     fn get(&self, key: &str) -> io::Result<Vec<u8>> {
-        self.ask(key, async |client, path| Ok(client.get(&path).await?.bytes().await?.into())).wait()
+        self.ask(key, async |client, path| Ok(client.get(&path).await?.bytes().await?.into()))
+            .wait()
     }
 
     fn put(&self, key: &str, content: &mut dyn Read) -> io::Result<()> {
@@ -105,9 +111,12 @@ impl Store for Objects {
         };
         let mut part = next()?;
         if part.len() < PART_BYTES {
-            return self.ask(key, async |client, path| client.put(&path, part.into()).await.map(drop)).wait();
+            return self
+                .ask(key, async |client, path| client.put(&path, part.into()).await.map(drop))
+                .wait();
         }
-        let upload = self.ask(key, async |client, path| client.put_multipart(&path).await).wait()?;
+        let upload =
+            self.ask(key, async |client, path| client.put_multipart(&path).await).wait()?;
         let upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
         // A store keeps, and charges for, the parts of an upload that is just dropped.
         let mut upload = scopeguard::guard(upload, |own| drop(start(own.abort())));
@@ -124,7 +133,8 @@ impl Store for Objects {
 
     fn put_new(&self, key: &str, content: &[u8]) -> io::Result<()> {
         let (content, mode) = (content.to_vec().into(), PutMode::Create.into());
-        self.ask(key, async |client, path| client.put_opts(&path, content, mode).await.map(drop)).wait()
+        self.ask(key, async |client, path| client.put_opts(&path, content, mode).await.map(drop))
+            .wait()
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -138,8 +148,10 @@ impl Store for Objects {
             Ok(_) | Err(Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(error),
         };
-        self.ask("", async move |client, _| client.delete_stream(paths).map(unless_gone).try_collect().await)
-            .wait()
+        self.ask("", async move |client, _| {
+            client.delete_stream(paths).map(unless_gone).try_collect().await
+        })
+        .wait()
     }
 }
 

@@ -13,7 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::messages::Outcome;
 use crate::{
-    api::{JobResult, plan::Plan, run::{locate, recovery::warn_of_finished}},
+    api::{
+        JobResult,
+        plan::Plan,
+        run::{locate, recovery::warn_of_finished},
+    },
     basics::{codec, error::Error},
     checkpoint::{Folder, Manifest},
     storage::Location,
@@ -63,7 +67,9 @@ impl Finished {
         let note = Note { command, nonce: manifest.nonce, outcome: Outcome::of(result)? };
         codec::encode(&note, &mut bytes)?;
         // One that is cut short does not decode, and counts as none.
-        folder.join(NAME).write(&bytes)
+        folder
+            .join(NAME)
+            .write(&bytes)
             .map_err(|cause| Error::io(format!("cannot write to {folder}"), cause))
     }
 

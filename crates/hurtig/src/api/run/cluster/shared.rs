@@ -18,7 +18,12 @@ use scopeguard::ScopeGuard;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{basics::{config::Config, error::Error}, checkpoint::Fence, functions::{JobInfo, SharedPaths}, storage::Location};
+use crate::{
+    basics::{config::Config, error::Error},
+    checkpoint::Fence,
+    functions::{JobInfo, SharedPaths},
+    storage::Location,
+};
 
 /// What process 0 sees.
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,7 +72,9 @@ impl Probe {
 
     /// Segments are written by process 0's path, so that must lead there too.
     pub(super) fn check_state_dir(&self, config: &Config) -> Result<(), Error> {
-        let Some((own, (theirs, token))) = config.state_dir().zip(self.lease.as_ref()) else { return Ok(()) };
+        let Some((own, (theirs, token))) = config.state_dir().zip(self.lease.as_ref()) else {
+            return Ok(());
+        };
         for folder in [own, theirs.as_ref()] {
             if !sees(folder, token, config)? {
                 return Err(not_shared(format_args!("the state directory {}", folder.display())));
@@ -101,9 +108,8 @@ impl Probe {
                 let (path, size) = (Path::new(&self.files[index].0), self.files[index].1.size);
                 let own = hashes.remove(&index).map_or_else(|| hash(path, size), Ok);
                 if *hashes.entry(index).or_insert(own.map_err(unreadable(path))?) != theirs {
-                    return Err(
-                        not_shared(path.display()).with_note(format!("it differs in process {process}"))
-                    );
+                    return Err(not_shared(path.display())
+                        .with_note(format!("it differs in process {process}")));
                 }
             }
         }

@@ -1,0 +1,1 @@
+//! Against a store in memory.
