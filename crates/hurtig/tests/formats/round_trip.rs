@@ -111,6 +111,23 @@ fn text_in_csv_is_no_formula() {
 }
 
 #[test]
+fn csv_has_a_choice_of_separator() {
+    let notes = [note("a|b", Some(1.5)), note("c", None)];
+    for (separator, extension, expected) in [
+        ('|', "csv", "text|tags|amount\n\"a|b\"|\"[1,2]\"|1.5\nc|\"[1,2]\"|\n"),
+        ('\t', "tsv", "text\ttags\tamount\na|b\t\"[1,2]\"\t1.5\nc\t\"[1,2]\"\t\n"),
+    ] {
+        let scratch = Scratch::new();
+        write(&notes, &scratch.path("out"), Csv::new().separator(separator), None).unwrap();
+        let file = committed_files(scratch.path("out")).remove(0);
+        assert_eq!(file.extension().unwrap(), extension);
+        assert_eq!(fs::read_to_string(file).unwrap(), expected);
+    }
+    let error = write(&notes, &Scratch::new().path("out"), Csv::new().separator('"'), None);
+    assert_says(error.unwrap_err(), "the separator must be");
+}
+
+#[test]
 fn records_that_make_no_table_are_refused() {
     let (scratch, notes) =
         (Scratch::new(), [note("a", None), Note { tags: None, ..note("b", None) }]);

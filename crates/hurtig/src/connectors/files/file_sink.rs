@@ -2,6 +2,7 @@
 
 use std::{
     fmt::{self, Display, Write},
+    marker::PhantomData,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -14,8 +15,11 @@ use super::{
     part_writer::{PartWriter, Rolling},
 };
 use crate::{
-    CheckpointId, JobContext, Result, RuntimeContext, Sink, TimeDomain,
-    connectors::{Compression, Lines, TextEncoder},
+    CheckpointId, Error, ErrorKind, JobContext, Result, RuntimeContext, Sink, TimeDomain,
+    connectors::{
+        Compression, Lines,
+        formats::{EncodedFile, Encoder, TextPart},
+    },
     local_path,
 };
 
@@ -44,8 +48,9 @@ use crate::{
 /// assert_eq!(lines.take_sorted(), ["1", "3"]);
 /// # Ok::<(), hurtig::BoxError>(())
 /// ```
-pub struct FileSink<T, E = Lines> {
+pub struct FileSink<T, E = Lines, F = TextPart> {
     encoder: E,
+    file: PhantomData<fn() -> F>,
     compression: Option<Compression>,
     path: PathBuf,
     overwrite: bool,
@@ -59,6 +64,7 @@ impl<T> FileSink<T> {
     pub fn new(folder: impl AsRef<Path>) -> Self {
         Self {
             encoder: Lines,
+            file: PhantomData,
             compression: None,
             path: folder.as_ref().to_owned(),
             overwrite: false,
@@ -68,17 +74,27 @@ impl<T> FileSink<T> {
         }
     }
 
-    /// Writes the records in another form, such as [`Csv`](crate::connectors::Csv) or
-    /// [`JsonLines`](crate::connectors::JsonLines).
-    #[doc(alias = "forRowFormat")]
-    pub fn encoded_as<E: TextEncoder<T>>(self, encoder: E) -> FileSink<T, E> {
+    /// Writes the records in another form, such as [`Csv`](crate::connectors::Csv),
+    /// [`JsonLines`](crate::connectors::JsonLines), `Parquet`, or that of your own
+    /// [`TextEncoder`](crate::connectors::TextEncoder).
+    #[doc(alias = "forRowFormat", alias = "forBulkFormat")]
+    pub fn encoded_as<E: Encoder<T, F>, F>(self, encoder: E) -> FileSink<T, E, F> {
         let Self { compression, path, overwrite, rolling, buckets, folder, .. } = self;
-        FileSink { encoder, compression, path, overwrite, rolling, buckets, folder }
+        FileSink {
+            encoder,
+            file: PhantomData,
+            compression,
+            path,
+            overwrite,
+            rolling,
+            buckets,
+            folder,
+        }
     }
 }
 
-impl<T, E> FileSink<T, E> {
-    /// Compresses each file.
+impl<T, E, F> FileSink<T, E, F> {
+    /// Compresses each file, or each page of a Parquet file.
     #[must_use]
     pub fn compressed(self, compression: Compression) -> Self {
         Self { compression: Some(compression), ..self }
@@ -148,12 +164,14 @@ impl<T, E> FileSink<T, E> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: 'static, E: TextEncoder<T>> Sink<T> for FileSink<T, E> {
-    type Writer = PartWriter<T, E>;
+impl<T: 'static, E: Encoder<T, F>, F: EncodedFile> Sink<T> for FileSink<T, E, F> {
+    type Writer = PartWriter<T, E, F>;
     type Transaction = Parts;
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         self.buckets.check()?;
+        let prepared = self.encoder.prepare(self.compression);
+        prepared.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
         let path = local_path(&self.path)?;
         let overwriting = Overwriting::of(&path, self.overwrite, job);
         self.folder =
@@ -161,7 +179,7 @@ impl<T: 'static, E: TextEncoder<T>> Sink<T> for FileSink<T, E> {
         Ok(())
     }
 
-    fn open(&self, rt: &mut RuntimeContext) -> Result<PartWriter<T, E>> {
+    fn open(&self, rt: &mut RuntimeContext) -> Result<PartWriter<T, E, F>> {
         Ok(PartWriter::new(
             self.folder(),
             self.rolling,
@@ -173,7 +191,7 @@ impl<T: 'static, E: TextEncoder<T>> Sink<T> for FileSink<T, E> {
 
     fn pre_commit(
         &self,
-        writer: &mut PartWriter<T, E>,
+        writer: &mut PartWriter<T, E, F>,
         checkpoint: CheckpointId,
     ) -> Result<Option<Parts>> {
         Ok(writer.hand_over(checkpoint)?)
@@ -200,7 +218,7 @@ impl<T: 'static, E: TextEncoder<T>> Sink<T> for FileSink<T, E> {
     }
 }
 
-impl<T, E> fmt::Debug for FileSink<T, E> {
+impl<T, E, F> fmt::Debug for FileSink<T, E, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileSink").field("path", &self.path).finish_non_exhaustive()
     }

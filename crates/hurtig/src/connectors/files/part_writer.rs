@@ -15,8 +15,14 @@ use super::{
 };
 use crate::{
     CheckpointId, Context, Error, Result, RuntimeContext, SinkFunction,
-    connectors::{Compression, TextEncoder, line_writer::BUFFER_BYTES},
+    connectors::{
+        Compression,
+        formats::{EncodedFile, Encoder},
+    },
 };
+
+/// How much memory the unfinished files of a bulk format may hold, in all of an instance's buckets.
+const MAX_HELD_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Rolling {
@@ -25,7 +31,7 @@ pub(super) struct Rolling {
 }
 
 /// An instance of a [`FileSink`](super::FileSink). It stages one file at a time for each bucket.
-pub struct PartWriter<T, E> {
+pub struct PartWriter<T, E, F> {
     encoder: E,
     compression: Option<Compression>,
     folder: Arc<Folder>,
@@ -33,33 +39,37 @@ pub struct PartWriter<T, E> {
     buckets: Arc<Buckets<T>>,
     /// That of the current record.
     bucket: String,
-    growing: BTreeMap<String, Growing>,
+    growing: BTreeMap<String, Growing<F>>,
+    /// The memory that those hold, if the format is a bulk one.
+    held: usize,
     rolled: Vec<Part>,
     namer: Namer,
     has_finished: bool,
 }
 
-struct Growing {
+struct Growing<F> {
     part: Part,
-    unwritten: String,
-    compression: Option<Compression>,
+    encoded: F,
     roll_at: Option<Instant>,
 }
 
-impl Growing {
-    fn write_out(&mut self, folder: &Folder) -> Result<(), Error> {
-        if !self.unwritten.is_empty() {
-            let text = self.unwritten.as_bytes();
-            let piece = self.compression.map(|own| own.piece(text)).transpose();
-            let piece = piece.map_err(|cause| Error::io("cannot compress the output", cause))?;
-            folder.stage(&mut self.part, piece.as_deref().unwrap_or(text))?;
-            self.unwritten.clear();
+impl<F: EncodedFile> Growing<F> {
+    fn write_out(&mut self, folder: &Folder, is_last: bool) -> Result<(), Error> {
+        let bytes = self.encoded.unwritten_bytes(is_last)?;
+        if !bytes.is_empty() {
+            folder.stage(&mut self.part, &bytes)?;
         }
+        drop(bytes);
+        self.encoded.clear();
         Ok(())
+    }
+
+    fn held(&self) -> usize {
+        if F::IS_BULK { self.encoded.buffered() + self.encoded.kept() } else { 0 }
     }
 }
 
-impl<T, E: TextEncoder<T>> PartWriter<T, E> {
+impl<T, E: Encoder<T, F>, F: EncodedFile> PartWriter<T, E, F> {
     pub(super) fn new(
         folder: &Arc<Folder>,
         rolling: Rolling,
@@ -75,6 +85,7 @@ impl<T, E: TextEncoder<T>> PartWriter<T, E> {
             buckets: Arc::clone(buckets),
             bucket: String::new(),
             growing: BTreeMap::new(),
+            held: 0,
             rolled: Vec::new(),
             namer: folder.names.namer(rt),
             has_finished: false,
@@ -90,19 +101,43 @@ impl<T, E: TextEncoder<T>> PartWriter<T, E> {
     }
 
     #[cold]
-    fn start(&self) -> Growing {
-        let extension =
-            [E::EXTENSION, self.compression.map_or("", Compression::extension)].concat();
+    fn start(&self) -> Growing<F> {
+        let (encoded, extension) = self.encoder.start(self.compression);
         let part =
             Part { bucket: self.bucket.clone(), name: self.namer.next(), extension, bytes: 0 };
         let roll_at = Instant::now().checked_add(self.rolling.interval);
         let roll_at = roll_at.filter(|_| self.folder.timing != Timing::AtEnd);
-        Growing { part, unwritten: String::new(), compression: self.compression, roll_at }
+        Growing { part, encoded, roll_at }
     }
 
-    fn roll(&mut self, files: impl IntoIterator<Item = Growing>) -> Result<(), Error> {
+    /// Frees half of the memory, from the files that hold the most. One that holds more for its end
+    /// than for its records is ended.
+    #[cold]
+    fn make_room(&mut self) -> Result<(), Error> {
+        let mut largest: Vec<_> = self.growing.iter_mut().collect();
+        largest.sort_by_key(|(_, file)| file.held());
+        let (mut held, mut ending) = (self.held, Vec::new());
+        while held > MAX_HELD_BYTES / 2
+            && let Some((bucket, file)) = largest.pop()
+        {
+            let before = file.held();
+            if file.encoded.kept() > file.encoded.buffered() {
+                ending.push(bucket.clone());
+            } else {
+                file.write_out(&self.folder, false)?;
+                self.held = self.held + file.held() - before;
+                held += file.held();
+            }
+            held -= before;
+        }
+        let ending: Vec<_> = ending.iter().filter_map(|own| self.growing.remove(own)).collect();
+        self.roll(ending)
+    }
+
+    fn roll(&mut self, files: impl IntoIterator<Item = Growing<F>>) -> Result<(), Error> {
         for mut file in files {
-            file.write_out(&self.folder)?;
+            self.held -= file.held();
+            file.write_out(&self.folder, true)?;
             self.rolled.push(file.part);
         }
         if self.folder.timing == Timing::AsWritten && !self.rolled.is_empty() {
@@ -112,7 +147,7 @@ impl<T, E: TextEncoder<T>> PartWriter<T, E> {
     }
 }
 
-impl<T: 'static, E: TextEncoder<T>> SinkFunction<T> for PartWriter<T, E> {
+impl<T: 'static, E: Encoder<T, F>, F: EncodedFile> SinkFunction<T> for PartWriter<T, E, F> {
     fn invoke(&mut self, record: T, ctx: &mut Context) -> Result {
         // Looking the empty name up would take several times as long as writing a number.
         let file = if self.buckets.is_empty() {
@@ -121,33 +156,38 @@ impl<T: 'static, E: TextEncoder<T>> SinkFunction<T> for PartWriter<T, E> {
             self.buckets.assign(&record, &ctx.time, &mut self.bucket)?;
             self.growing.get_mut(&self.bucket)
         };
-        let (file, is_first) = match file {
-            Some(file) => (file, false),
+        let file = match file {
+            Some(file) => file,
             None => {
                 let new = self.start();
-                (self.growing.entry(self.bucket.clone()).or_insert(new), true)
+                self.held += new.held();
+                self.growing.entry(self.bucket.clone()).or_insert(new)
             }
         };
-        self.encoder.encode(&record, is_first, &mut file.unwritten)?;
-        let (written, unwritten) = (file.part.bytes, file.unwritten.len());
-        if written + unwritten as u64 >= self.rolling.bytes {
+        let before = file.held();
+        self.encoder.encode(&record, &mut file.encoded)?;
+        let buffered = file.encoded.buffered();
+        let is_full = file.part.bytes + buffered as u64 >= self.rolling.bytes;
+        if !is_full && buffered >= F::BUFFER_BYTES {
+            file.write_out(&self.folder, false)?;
+        }
+        self.held = self.held + file.held() - before;
+        if is_full {
             let full = self.growing.remove(&self.bucket);
             self.roll(full)?;
-        } else if unwritten >= BUFFER_BYTES
-            && let Some(file) = self.growing.get_mut(&self.bucket)
-        {
-            file.write_out(&self.folder)?;
+        } else if F::IS_BULK && self.held > MAX_HELD_BYTES {
+            self.make_room()?;
         }
         Ok(())
     }
 
     fn flush(&mut self, _: &mut Context) -> Result {
         let has_many = self.growing.len() > 1;
-        for file in self.growing.values_mut() {
-            file.write_out(&self.folder)?;
+        for file in self.growing.values_mut().take_while(|_| !F::IS_BULK) {
+            file.write_out(&self.folder, false)?;
             if has_many {
                 // Otherwise every bucket would keep the memory of its busiest moment.
-                file.unwritten.shrink_to_fit();
+                file.encoded.shrink();
             }
         }
         let now = Instant::now();
@@ -166,7 +206,7 @@ impl<T: 'static, E: TextEncoder<T>> SinkFunction<T> for PartWriter<T, E> {
     }
 }
 
-impl<T, E> fmt::Debug for PartWriter<T, E> {
+impl<T, E, F> fmt::Debug for PartWriter<T, E, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PartWriter").field("folder", &self.folder).finish_non_exhaustive()
     }

@@ -14,7 +14,7 @@ pub struct Format {
     pub(super) has_no_header: bool,
     pub(super) time_format: Option<String>,
     pub(super) time_zone: Option<String>,
-    pub(super) letters: Option<SideOutput<DeadLetter<String>>>,
+    pub(in crate::connectors) letters: Option<SideOutput<DeadLetter<String>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

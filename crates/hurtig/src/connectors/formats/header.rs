@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{self, Cells, ends_in_quotes};
+use super::{
+    cells::{self, Cells, ends_in_quotes},
+    names::Pairs,
+};
 
 /// The header must start among this many lines.
 pub(super) const HEADER_LINES: usize = 100;
@@ -67,25 +70,10 @@ impl Header {
             has_quotes: row.contains('"'),
             ..Self::default()
         };
-        let closest = |(column, name): (usize, &String)| {
-            let (distance, field) =
-                fields.iter().filter_map(|own| Some((distance(own, name)?, *own))).min()?;
-            Some((distance, column, field))
-        };
-        let mut matches: Vec<_> = header.names.iter().enumerate().filter_map(closest).collect();
-        matches.sort_unstable();
-        for &(distance, column, field) in &matches {
-            match matches.iter().find(|other| other.2 == field) {
-                Some(&(_, first, _)) if first == column => {
-                    header.columns.push((column, field.to_owned()))
-                }
-                Some(&(least, first, _)) if least == distance => {
-                    header.clash = Some((field.to_owned(), first + 1, column + 1));
-                }
-                _ => {}
-            }
-        }
-        header.columns.sort_unstable();
+        let Pairs { columns, clash } = Pairs::of(fields, &header.names);
+        header.columns = columns.into_iter().map(|(at, field)| (at, field.to_owned())).collect();
+        header.clash =
+            clash.map(|(field, first, second)| (field.to_owned(), first + 1, second + 1));
         (!header.columns.is_empty()).then_some(header)
     }
 
@@ -106,18 +94,5 @@ impl Header {
             self.columns.iter().map(place).try_fold(true, |all, own| Some(own? && all))?;
         // A record that spells the header is written in quotes.
         (self.has_quotes || !row.contains('"')).then_some(is_same)
-    }
-}
-
-/// How far a name as it is written is from a field's: not at all, by case, or by punctuation too.
-fn distance(field: &str, written: &str) -> Option<u8> {
-    fn letters(text: &str) -> impl Iterator<Item = char> {
-        text.chars().filter(|own| own.is_alphanumeric()).flat_map(char::to_lowercase)
-    }
-    let is_similar = letters(field).next().is_some() && letters(field).eq(letters(written));
-    match (field == written, is_similar) {
-        (true, _) => Some(0),
-        (false, true) => Some(if field.to_lowercase() == written.to_lowercase() { 1 } else { 2 }),
-        (false, false) => None,
     }
 }

@@ -4,11 +4,15 @@
 //! lines also learns its [`Layout`] and joins the lines of a quoted value. So every block holds whole
 //! rows, and all workers can parse at once.
 
+#[cfg(any(feature = "avro", feature = "parquet"))]
+pub(super) mod binary;
 mod cells;
+mod encoder;
 mod format;
 mod header;
 mod layout;
 mod moment;
+pub(super) mod names;
 mod number;
 mod row;
 mod write;
@@ -16,10 +20,11 @@ mod write;
 use std::marker::PhantomData;
 
 pub(super) use cells::ends_in_quotes;
+pub(super) use encoder::{EncodedFile, Encoder, TextPart};
 pub use format::Format;
 pub(super) use layout::{Layout, Sniffer};
 pub use moment::Moment;
-use moment::TimeRules;
+pub(super) use moment::TimeRules;
 use serde::de::DeserializeOwned;
 pub use write::{Csv, JsonLines, Lines, TextEncoder};
 

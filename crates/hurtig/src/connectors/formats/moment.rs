@@ -21,12 +21,16 @@ use crate::Timestamp;
 /// A field of a record that holds a point in time.
 ///
 /// It is read from epoch milliseconds, or from RFC 3339 with a `T` or a space and any offset. Other
-/// spellings need [`Format::time_format`] or [`Format::time_zone`]. It is written as milliseconds.
+/// spellings need [`Format::time_format`] or [`Format::time_zone`]. It is written as milliseconds,
+/// or as a timestamp in a format that has those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Moment(pub Timestamp);
 
+/// The name by which a [`Moment`] asks to be read, so that a format with timestamps can tell.
+pub(super) const MOMENT: &str = "hurtig::Moment";
+
 /// The options of a [`Format`] for times, if it has any.
-pub(super) struct TimeRules(Option<Rc<Rules>>);
+pub(crate) struct TimeRules(Option<Rc<Rules>>);
 
 #[derive(Default)]
 struct Rules {
@@ -40,7 +44,7 @@ thread_local! {
 }
 
 impl TimeRules {
-    pub(super) fn of(format: &Format) -> Result<Self, String> {
+    pub(crate) fn of(format: &Format) -> Result<Self, String> {
         let find = |name: &String| {
             // The parser would take `UTC+1` too, and for west of Greenwich, as POSIX does.
             let is_offset = name.starts_with(['+', '-']);
@@ -60,7 +64,7 @@ impl TimeRules {
 
     /// They hold while one record is parsed.
     #[inline]
-    pub(super) fn apply<T>(&self, parse: impl FnOnce() -> T) -> T {
+    pub(crate) fn apply<T>(&self, parse: impl FnOnce() -> T) -> T {
         let _guard = self.0.as_ref().map(|rules| {
             RULES.set(Some(Rc::clone(rules)));
             scopeguard::guard((), |()| RULES.set(None))
@@ -130,6 +134,12 @@ impl Rules {
     }
 }
 
+/// The moment at which clocks show this time, in the zone of the current [`TimeRules`].
+#[cfg(any(feature = "avro", feature = "parquet"))]
+pub(super) fn of_local(time: DateTime) -> Result<Timestamp, String> {
+    Rules::with_current(|rules| rules.locate(time, None, None))
+}
+
 /// Rounded down, also before 1970.
 fn millis(timestamp: jiff::Timestamp) -> Timestamp {
     timestamp.as_millisecond() - i64::from(timestamp.subsec_nanosecond() % 1_000_000 < 0)
@@ -137,17 +147,28 @@ fn millis(timestamp: jiff::Timestamp) -> Timestamp {
 
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(MomentVisitor).map(Self)
+        deserializer.deserialize_newtype_struct(MOMENT, MomentVisitor).map(Self)
     }
 }
 
 struct MomentVisitor;
 
-impl Visitor<'_> for MomentVisitor {
+impl<'de> Visitor<'de> for MomentVisitor {
     type Value = Timestamp;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a time in RFC 3339, or in whole epoch milliseconds")
+    }
+
+    #[inline]
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Timestamp, D::Error> {
+        inner.deserialize_any(self)
+    }
+
+    /// This is how a format hands over a value that it knows to be a time, so no spelling applies.
+    #[inline]
+    fn visit_i128<E: de::Error>(self, millis: i128) -> Result<Timestamp, E> {
+        millis.try_into().map_err(E::custom)
     }
 
     #[inline]

@@ -11,6 +11,7 @@ use serde::{
 use super::{
     Layout,
     cells::{self, EMPTY_RECORD, is_like_formula},
+    names::variant_like,
     number::{self, Evidence},
 };
 use crate::{
@@ -230,17 +231,13 @@ impl<'de> Deserializer<'de> for Value<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        fn letters(text: &str) -> impl Iterator<Item = char> {
-            text.chars().filter(|own| !matches!(own, ' ' | '_')).flat_map(char::to_lowercase)
-        }
         let text = self.unguarded();
-        let mut similar = variants.iter().filter(|variant| letters(variant).eq(letters(text)));
-        match (similar.next(), similar.next()) {
-            (Some(only), None) => visitor.visit_enum(only.into_deserializer()),
-            (None, _) if text.starts_with('{') => {
+        match variant_like(variants, text) {
+            Some(index) => visitor.visit_enum(variants[index].into_deserializer()),
+            None if text.starts_with('{') => {
                 self.json(|own| own.deserialize_enum("", variants, visitor))
             }
-            _ => visitor.visit_enum(text.into_deserializer()),
+            None => visitor.visit_enum(text.into_deserializer()),
         }
     }
 

@@ -20,6 +20,16 @@ pub trait TextEncoder<T>: Clone + Send + Sync + 'static {
     /// What the names of the files end in, with its dot.
     const EXTENSION: &str = "";
 
+    /// The same, where it depends on the encoder's settings.
+    fn extension(&self) -> &str {
+        Self::EXTENSION
+    }
+
+    /// Finds what is wrong with the settings, before the job starts.
+    fn check(&self) -> Result {
+        Ok(())
+    }
+
     /// Appends whole lines. `is_first` says that the file starts with them.
     fn encode(&mut self, record: &T, is_first: bool, out: &mut String) -> Result;
 }
@@ -39,8 +49,9 @@ pub struct JsonLines;
 /// `None` and floats that are not finite are empty, and a nested value is JSON. Text that a
 /// spreadsheet would take for a formula gets an apostrophe in front, which
 /// [`read_records`](crate::Environment::read_records) takes off again.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Csv {
+    separator: char,
     keeps_formulas: bool,
     /// Those of the first record.
     names: Option<Vec<String>>,
@@ -67,7 +78,14 @@ impl<T: Serialize> TextEncoder<T> for JsonLines {
 impl Csv {
     /// With the default settings.
     pub fn new() -> Self {
-        Self::default()
+        Self { separator: ',', keeps_formulas: false, names: None, json: Vec::new() }
+    }
+
+    /// Puts this between values, in place of a comma: `;`, a tab, or other ASCII punctuation. With
+    /// a tab, the names of the files end in `.tsv`.
+    #[must_use]
+    pub fn separator(self, separator: char) -> Self {
+        Self { separator, ..self }
     }
 
     /// Adds no apostrophes. This suits files that only programs read.
@@ -77,8 +95,25 @@ impl Csv {
     }
 }
 
+impl Default for Csv {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T: Serialize> TextEncoder<T> for Csv {
     const EXTENSION: &str = ".csv";
+
+    fn extension(&self) -> &str {
+        if self.separator == '\t' { ".tsv" } else { <Self as TextEncoder<T>>::EXTENSION }
+    }
+
+    fn check(&self) -> Result {
+        match self.separator {
+            own if own == '\t' || own.is_ascii_punctuation() && own != '"' => Ok(()),
+            _ => Err("the separator must be a tab or ASCII punctuation, and no quote".into()),
+        }
+    }
 
     /// It goes by way of JSON, which has a spelling for every type and attribute of serde's.
     fn encode(&mut self, record: &T, is_first: bool, out: &mut String) -> Result {
@@ -98,27 +133,28 @@ impl<T: Serialize> TextEncoder<T> for Csv {
                 return Err(format!("the columns are `{first}`, but a record has `{own}`").into());
             }
         }
-        let guards = !self.keeps_formulas;
+        let (guards, separator) = (!self.keeps_formulas, self.separator);
         if is_first && names.iter().any(|name| !name.is_empty()) {
             for name in names.iter() {
-                push_text(out, name, guards, false);
+                push_text(out, separator, name, guards, false);
             }
             end_row(out);
         }
         let start = out.len();
         for (Text(name), value) in &fields {
             match value.get() {
-                "null" => out.push(','),
+                "null" => out.push(separator),
                 json if json.starts_with('"') => {
                     let Text(text) = serde_json::from_str(json)?;
                     push_text(
                         out,
+                        separator,
                         &text,
                         guards,
                         !text.is_empty() && text.eq_ignore_ascii_case(name),
                     );
                 }
-                json => push_text(out, json, false, false),
+                json => push_text(out, separator, json, false, false),
             }
         }
         if out.len() - start == fields.len() {
@@ -129,21 +165,32 @@ impl<T: Serialize> TextEncoder<T> for Csv {
     }
 }
 
-/// Each value has been followed by a comma.
+/// Each value has been followed by the separator.
 fn end_row(out: &mut String) {
     out.pop();
     out.push('\n');
 }
 
-fn push_text(out: &mut String, text: &str, guards_formulas: bool, needs_quotes: bool) {
+fn push_text(
+    out: &mut String,
+    separator: char,
+    text: &str,
+    guards_formulas: bool,
+    needs_quotes: bool,
+) {
     let guard = if guards_formulas && is_like_formula(text) { "'" } else { "" };
     // A spreadsheet may split at a semicolon or a tab too, and find a formula after that.
-    if needs_quotes || text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim_ascii() != text
+    let special = [separator, ',', ';', '\t', '"', '\n', '\r'];
+    if needs_quotes
+        || text.contains(special)
+        || guard.contains(separator)
+        || text.trim_ascii() != text
     {
-        out.extend(["\"", guard, &text.replace('"', "\"\""), "\","]);
+        out.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
     } else {
-        out.extend([guard, text, ","]);
+        out.extend([guard, text]);
     }
+    out.push(separator);
 }
 
 #[derive(Deserialize)]
