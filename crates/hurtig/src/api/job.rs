@@ -15,6 +15,7 @@ use crate::{
     functions::{
         SplitStatus,
         accumulator::{Accumulator, AccumulatorHandle},
+        metrics::Metrics,
     },
 };
 
@@ -97,6 +98,11 @@ impl Job {
     #[doc(alias = "getAccumulators")]
     pub fn accumulator<A: Accumulator>(&self, accumulator: AccumulatorHandle<A>) -> Option<A::Out> {
         Some(self.canceller.0.live_accumulators()?.get(accumulator))
+    }
+
+    /// The counters and gauges of the instances in this process. There are none once the job has ended.
+    pub fn metrics(&self) -> Metrics {
+        self.canceller.0.info().map(|info| info.metrics()).unwrap_or_default()
     }
 
     /// The split that is furthest behind in event time, and so holds the watermark back: one for

@@ -11,6 +11,7 @@ mod dead_letter;
 mod declare;
 mod job;
 mod keeper;
+pub mod metrics;
 mod process;
 mod reports;
 mod rich;

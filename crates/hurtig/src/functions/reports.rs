@@ -12,7 +12,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 pub(crate) use transfer::{Figures, Snapshots};
 
-use super::{InstanceInfo, JobInfo, OperatorInfo, accumulator::Accumulators};
+use super::{
+    InstanceInfo, JobInfo, OperatorInfo,
+    accumulator::Accumulators,
+    metrics::{MetricGroup, Metrics, Registry},
+};
 use crate::{
     basics::{
         lock::lock,
@@ -39,6 +43,9 @@ pub(crate) struct Reports {
     split_watermarks: BTreeMap<SplitId, Timestamp>,
     /// The identity of an operator, and the name of a state that it has declared.
     states: BTreeSet<(String, String)>,
+    metrics: Registry,
+    other_processes_metrics: Registry,
+    wants_first_checkpoint: bool,
 }
 
 /// The kinds of record that are no error, but that the user must hear of.
@@ -120,6 +127,24 @@ impl JobInfo {
         self.reports().states.clone()
     }
 
+    /// Those of this process.
+    pub(crate) fn metrics(&self) -> Metrics {
+        let registry = self.reports().metrics.clone();
+        registry.read()
+    }
+
+    /// With those that other processes have last sent.
+    pub(crate) fn all_metrics(&self) -> Metrics {
+        let mut metrics = self.metrics();
+        metrics.0.extend(self.reports().other_processes_metrics.read().0);
+        metrics.0.sort();
+        metrics
+    }
+
+    pub(crate) fn wants_first_checkpoint(&self) -> bool {
+        self.reports().wants_first_checkpoint
+    }
+
     /// How much the sources have read, and how much there is.
     pub(crate) fn progress(&self) -> (u64, u64) {
         let sum =
@@ -156,6 +181,15 @@ impl InstanceInfo {
 
     pub(crate) fn report_accumulators(&self, accumulators: Accumulators) {
         self.job.reports().accumulators.insert(self.key(), accumulators);
+    }
+
+    pub(super) fn metrics(&self) -> MetricGroup {
+        self.job.reports().metrics.group(&self.operator.name, self.index)
+    }
+
+    pub(super) fn want_first_checkpoint(&self) {
+        self.job.reports().wants_first_checkpoint = true;
+        self.job.count_alarm();
     }
 
     pub(super) fn report_progress(&self, done: u64, total: u64) {

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, path::Path, rc::Rc, sync::Arc};
 
 use super::{
     BroadcastVariable, CachedFile, Context, InstanceInfo, Now, OwnContext, SideOutputs, Time,
-    accumulator::Accumulators, context::Common, scope,
+    accumulator::Accumulators, context::Common, metrics::MetricGroup, scope,
 };
 use crate::{
     basics::{
@@ -180,6 +180,19 @@ impl<S> RuntimeContext<S> {
         let entries = &self.instance.job.cache.entries;
         let found = entries.find(name).map(CachedFile::new);
         self.cached_file(found.ok_or_else(|| unknown_name("cached file", name, entries.names()))?)
+    }
+
+    /// Where this instance makes its counters and gauges.
+    #[doc(alias = "getMetricGroup")]
+    pub fn metrics(&self) -> MetricGroup {
+        self.instance.metrics()
+    }
+
+    /// Has the job take its first checkpoint as soon as it can, even if no record comes. It is for
+    /// an opener that has made a choice that another run would not repeat, such as to start at the
+    /// present end of its input. In a cluster, an instance in process 0 must ask.
+    pub fn checkpoint_at_start(&self) {
+        self.instance.want_first_checkpoint();
     }
 
     /// Tells code that waits, on any thread, when to give up.

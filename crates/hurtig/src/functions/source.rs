@@ -207,6 +207,12 @@ impl SourceContext<'_> {
         self.splits.drained(split);
     }
 
+    /// Says that a split has records that have yet to arrive, or that there is no telling, as when its
+    /// server is down. Said in each `read`, it keeps [`ReadStatus::Pending`] from making it idle.
+    pub fn split_is_behind(&mut self, split: u32) {
+        self.splits.heard(split);
+    }
+
     /// Says that a split has ended.
     pub fn finish_split(&mut self, split: u32) {
         self.splits.finish(split);

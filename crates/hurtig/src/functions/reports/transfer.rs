@@ -9,7 +9,7 @@ use crate::{
     basics::{error::Error, time::Timestamp},
     checkpoint::Snapshot,
     flow::SplitId,
-    functions::{JobInfo, accumulator::SavedAccumulators},
+    functions::{JobInfo, accumulator::SavedAccumulators, metrics::Metrics},
     store::Layer,
 };
 
@@ -18,6 +18,7 @@ use crate::{
 pub(crate) struct Figures {
     accumulators: Vec<(InstanceKey, SavedAccumulators)>,
     oddities: BTreeMap<(Oddity, Arc<str>), BTreeMap<InstanceKey, u64>>,
+    metrics: Metrics,
 }
 
 /// What they have handed in at a barrier.
@@ -33,7 +34,11 @@ impl JobInfo {
         let reports = self.reports();
         let accumulators = reports.accumulators.iter().map(|(&key, own)| Ok((key, own.save()?)));
         let accumulators = accumulators.collect::<Result<_, Error>>()?;
-        Ok(Figures { accumulators, oddities: reports.oddities.clone() })
+        Ok(Figures {
+            accumulators,
+            oddities: reports.oddities.clone(),
+            metrics: reports.metrics.read(),
+        })
     }
 
     pub(crate) fn import_figures(&self, figures: Figures) -> Result<(), Error> {
@@ -44,6 +49,7 @@ impl JobInfo {
         for (key, counts) in figures.oddities {
             self.reports().oddities.entry(key).or_default().extend(counts);
         }
+        self.reports().other_processes_metrics.import(figures.metrics);
         Ok(())
     }
 
