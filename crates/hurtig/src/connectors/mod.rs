@@ -27,6 +27,7 @@ mod generator;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod line_writer;
+mod listing;
 #[cfg(any(feature = "kafka", feature = "postgres"))]
 mod outbox;
 #[cfg(feature = "parquet")]
@@ -34,7 +35,6 @@ pub mod parquet;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 mod print;
-mod reading;
 mod socket;
 mod text;
 

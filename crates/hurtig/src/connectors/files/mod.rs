@@ -24,7 +24,7 @@ use disk::{failed, file_name};
 pub use file_sink::FileSink;
 pub use text_file::TextFileSink;
 
-use super::reading::Reading;
+use super::listing::Reading;
 use crate::{Error, ErrorKind, JobContext};
 
 /// The hidden folder of a [`FileSink`], inside its output.
@@ -72,7 +72,9 @@ impl Overwriting {
     fn of(path: &Path, is_chosen: bool, job: &JobContext<'_>) -> Self {
         if !is_chosen && !job.config().overwrite_files() {
             Self::NotChosen
-        } else if Timing::of(job) != Timing::AtEnd && Reading::overlaps(job.job_id(), path) {
+        } else if Timing::of(job) != Timing::AtEnd
+            && Reading::overlaps(job.job_id(), &crate::storage::Location::local(path))
+        {
             Self::TooEarly
         } else {
             Self::Allowed

@@ -18,7 +18,7 @@ use crate::{
     StreamSink,
     connectors::{
         line_writer::{Destination, LineWriter},
-        reading::Reading,
+        listing::Reading,
     },
     local_path,
 };
@@ -73,7 +73,9 @@ impl<T: Display> Sink<T> for TextFileSink {
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         let path = local_path(&self.path)?;
-        if job.is_checkpointed() && job.restored().is_some() && Reading::lists(job.job_id(), &path)
+        if job.is_checkpointed()
+            && job.restored().is_some()
+            && Reading::lists(job.job_id(), &crate::storage::Location::local(&path))
         {
             let problem = "it is inside the input, where the job would read it; move it out";
             return Err(refusal(&path, problem).into());

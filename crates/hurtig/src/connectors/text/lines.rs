@@ -119,7 +119,7 @@ pub(super) fn text(line: &[u8], limit: usize) -> Result<&str, BadLine> {
 }
 
 /// The line, with each byte that is not valid text written as `\xFF`.
-pub(super) fn escape_invalid(line: &[u8]) -> String {
+pub(in crate::connectors) fn escape_invalid(line: &[u8]) -> String {
     let escape =
         |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02X}")).collect::<String>();
     line.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &escape(chunk.invalid())).collect()

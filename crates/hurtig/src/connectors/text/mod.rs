@@ -18,6 +18,7 @@ use std::{fs::File, path::Path, sync::Arc};
 use block::Block;
 pub(super) use fields::abridged;
 pub use fields::{Fields, fields};
+pub(super) use lines::escape_invalid;
 pub(super) use reader::Fatal;
 use reader::{BlockReader, SetLayout};
 pub use source::TextSource;

@@ -1,8 +1,8 @@
 //! Where text comes from, and the source that cuts it into blocks.
 
+mod arrivals;
 mod cutter;
 mod input;
-mod pattern;
 mod positions;
 mod progress;
 mod socket_input;
@@ -10,12 +10,15 @@ mod stdin_claim;
 
 use std::{
     any::Any,
+    fmt,
     io::{self, Read},
     net::TcpStream,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
+use arrivals::Arrivals;
 use cutter::{Cutter, Parked};
 use input::{Content, Input};
 use positions::Positions;
@@ -25,15 +28,13 @@ use stdin_claim::StdinClaim;
 
 use super::{Block, MAX_LINE_BYTES};
 use crate::{
-    Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
+    Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Secret, Source,
     connectors::{
-        files::is_part_of,
         formats::Sniffer,
+        listing::{self, Listing},
         lock,
-        reading::Reading,
         socket::{connect, tcp_address},
     },
-    local_path,
 };
 
 /// Where lines of text come from, for [`Environment::read_text`](crate::Environment::read_text).
@@ -44,7 +45,7 @@ use crate::{
 /// A restored job reads on in files and strings from exactly where it was, also in files that have
 /// grown or are new in a folder. It refuses to if a file has been removed, has become shorter, or
 /// differs at the start or the end of what had been read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct TextSource {
     address: Address,
     pub(super) identity: Option<String>,
@@ -53,9 +54,10 @@ pub struct TextSource {
     /// Set if the lines may be rows of CSV.
     sniffer: Option<Sniffer>,
     connections: Option<u32>,
+    watch_interval: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Address {
     Paths(Vec<PathBuf>),
     Stdin,
@@ -65,7 +67,7 @@ enum Address {
 
 impl TextSource {
     /// A file, or all files under a folder in the order of their names. In a folder, names that
-    /// start with `.` or `_` are left out.
+    /// start with `.` or `_` are left out. The path may be [in a store](crate::storage).
     ///
     /// A path that does not exist may be a pattern with `*`, `**`, `?` or `[..]`, in which case does
     /// not count.
@@ -120,6 +122,7 @@ impl TextSource {
             delimiter: None,
             sniffer: None,
             connections: Some(1),
+            watch_interval: None,
         }
     }
 
@@ -151,9 +154,26 @@ impl TextSource {
         Self { connections, ..self }
     }
 
-    /// Whether it is standard input or a socket, which may never end.
+    /// Lists the files again at this interval, for ever, and reads each new one once. It does so
+    /// when the file has not changed for one interval, and has a name that does not end in `.tmp`,
+    /// `.part` or the like. Other sources than files ignore this.
+    ///
+    /// Lines that are added to a file are read too. A file that is rewritten fails the job, and the
+    /// name of one that has been removed is forgotten.
+    #[doc(alias = "monitorContinuously", alias = "PROCESS_CONTINUOUSLY")]
+    #[must_use]
+    pub fn watch(self, interval: Duration) -> Self {
+        let has_paths = matches!(self.address, Address::Paths(_));
+        Self { watch_interval: has_paths.then_some(interval), ..self }
+    }
+
+    /// Whether it is standard input, a socket or a watched folder, which may never end.
     pub fn is_live(&self) -> bool {
-        matches!(self.address, Address::Stdin | Address::Socket(_))
+        matches!(self.address, Address::Stdin | Address::Socket(_)) || self.is_watched()
+    }
+
+    fn is_watched(&self) -> bool {
+        self.watch_interval.is_some()
     }
 
     pub(in crate::connectors) fn sniffed_by(self, sniffer: Sniffer) -> Self {
@@ -163,7 +183,7 @@ impl TextSource {
     pub(super) fn name(&self) -> String {
         match &self.address {
             Address::Paths(paths) => match &paths[..] {
-                [only] => only.display().to_string(),
+                [only] => Secret::hide_in(&only.to_string_lossy()).into_owned(),
                 all => format!("{} paths", all.len()),
             },
             Address::Stdin => "stdin".to_owned(),
@@ -175,24 +195,33 @@ impl TextSource {
     pub(super) fn into_source(self) -> impl Source<Out = Block> {
         Blocks {
             text: self,
-            inputs: Arc::default(),
+            inputs: Vec::new(),
             connection: Mutex::new(None),
             parked: Parked::default(),
-            reading: None,
+            listing: None,
             readers: 1,
             is_checkpointed: false,
+            is_cluster: false,
         }
+    }
+}
+
+impl fmt::Debug for TextSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TextSource").field(&self.name()).finish()
     }
 }
 
 struct Blocks {
     text: TextSource,
-    inputs: Arc<[Input]>,
+    /// Unless they are watched.
+    inputs: Vec<Arc<Input>>,
     connection: Mutex<Option<TcpStream>>,
     parked: Parked,
-    reading: Option<Reading>,
+    listing: Option<Arc<Listing>>,
     readers: usize,
     is_checkpointed: bool,
+    is_cluster: bool,
 }
 
 impl Source for Blocks {
@@ -205,7 +234,7 @@ impl Source for Blocks {
 
     fn is_replayable(&self) -> bool {
         match &self.text.address {
-            Address::Paths(paths) => !paths.iter().any(|path| input::is_pipe(path)),
+            Address::Paths(paths) => !paths.iter().any(|path| listing::is_pipe(path)),
             Address::String { .. } => true,
             Address::Stdin | Address::Socket(_) => false,
         }
@@ -217,32 +246,22 @@ impl Source for Blocks {
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         (self.readers, self.is_checkpointed) = (job.job_parallelism(), job.is_checkpointed());
+        self.is_cluster = job.config().processes() > 1;
         if self.text.delimiter.as_deref() == Some("") {
             return Err(Error::new(ErrorKind::Invalid, "the delimiter must not be empty").into());
+        } else if self.text.watch_interval == Some(Duration::ZERO) {
+            return Err(
+                Error::new(ErrorKind::Invalid, "the interval of a watch must not be zero").into()
+            );
         }
         let checked = self.text.sniffer.as_ref().map_or(Ok(()), Sniffer::check);
         checked.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
             Address::Paths(given) => {
-                let paths = pattern::expand(given)?;
-                self.reading = Some(Reading::announce(job.job_id(), &paths));
-                let own = [job.config().state_dir(), job.config().savepoint_dir()];
-                if let Some(folder) =
-                    own.into_iter().flatten().find(|own| Reading::lists(job.job_id(), own))
-                {
-                    let problem =
-                        format!("{} is inside the input; keep state elsewhere", folder.display());
-                    return Err(Error::new(ErrorKind::Invalid, problem).into());
-                }
-                let mut inputs = input::list(
-                    &paths,
-                    matches!(&given[..], [only] if [local_path(only)?] == paths[..]),
-                )?;
-                // A restored job finds its own output there, if that is inside its input.
-                let id = job.job_id().to_string();
-                inputs.retain(|input| !is_part_of(&id, input.name.as_ref()));
-                inputs
+                let (listing, files) = Listing::prepare(given, self.text.is_watched(), job)?;
+                self.listing = Some(Arc::new(listing));
+                files.into_iter().filter(|_| !self.text.is_watched()).map(Input::of).collect()
             }
             Address::String { text, .. } => single(Content::Text(Arc::clone(text))),
             Address::Stdin => single(Content::Stream),
@@ -258,17 +277,28 @@ impl Source for Blocks {
             }
         }
         for input in &inputs {
-            if let Content::File(path) = &input.content {
-                job.require_shared_file(path);
-            }
+            let path = input.regular_file().and_then(|file| file.location().as_local());
+            path.inspect(|path| job.require_shared_file(path));
         }
-        self.inputs = inputs.into();
+        self.inputs = inputs.into_iter().map(Arc::new).collect();
         Ok(())
     }
 
     fn open(&self, rt: &mut RuntimeContext) -> Result<Cutter> {
-        let mut inputs = Inputs::new(&self.inputs, &self.text, self.readers);
-        let positions = Positions::restore(&inputs, self.is_checkpointed, rt)?;
+        let watched = self.listing.as_ref().zip(self.text.watch_interval);
+        let mut inputs = match watched {
+            Some((listing, _)) => {
+                let all = listing.files()?.into_iter().map(|own| Arc::new(Input::of(own)));
+                let mut inputs = Inputs::new(&Vec::from_iter(all), &self.text, self.readers);
+                // Nothing has checked that other processes see files that come later.
+                inputs.is_shared = !self.is_cluster;
+                inputs
+            }
+            None => Inputs::new(&self.inputs, &self.text, self.readers),
+        };
+        let positions = Positions::restore(&mut inputs, self.is_checkpointed, rt)?;
+        let start = |(listing, interval)| Arrivals::start(listing, interval, &inputs);
+        let arrivals = watched.map(start).transpose()?;
         let mut parked = Arc::clone(&self.parked);
         let (stream, guard): (Option<Box<dyn Read + Send>>, Box<dyn Any>) = match &self.text.address
         {
@@ -284,7 +314,10 @@ impl Source for Blocks {
             }
         };
         inputs.stream = stream;
-        let has_backlog = self.boundedness() == Boundedness::Bounded;
-        Ok(Cutter::new(inputs, positions, parked, self.has_splits(), has_backlog, guard))
+        let has_backlog = self.boundedness() == Boundedness::Bounded || watched.is_some();
+        let mut cutter =
+            Cutter::new(inputs, positions, parked, self.has_splits(), has_backlog, guard);
+        cutter.arrivals = arrivals;
+        Ok(cutter)
     }
 }

@@ -8,19 +8,26 @@ use std::{
 };
 
 use super::{
+    arrivals::Arrivals,
     positions::{Positions, Reached},
     progress::{BYTES_PER_RECORD, Cut, Inputs, PROBE_BYTES, Progress},
 };
 use crate::{
     CheckpointId, Collector, OperatorStates, ReadStatus, Result, SourceContext, SourceReader,
-    connectors::{lock, text::block::Block},
+    connectors::{
+        lock,
+        text::block::{Block, Chunk},
+    },
 };
 
 /// What a reader has left of inputs that can be read only once. A thread that waits for such an
 /// input cannot be stopped, and would take the next lines from the reader that follows a restart.
 pub(super) type Parked = Arc<Mutex<HashMap<u32, Progress>>>;
 
-/// Each input is a split, with its index for a number.
+/// How many of the next files a store is asked for ahead.
+const FILES_AHEAD: usize = 16;
+
+/// Each input is a split.
 pub(super) struct Cutter {
     inputs: Inputs,
     positions: Positions,
@@ -29,10 +36,11 @@ pub(super) struct Cutter {
     /// Files that wait for others to catch up in event time.
     suspended: HashMap<u32, Progress>,
     parked: Parked,
+    pub(super) arrivals: Option<Arrivals>,
     has_splits: bool,
     is_announced: bool,
     has_backlog: bool,
-    /// How many bytes of each input have been read, and of all.
+    /// How many bytes of each input have been read, and of all, unless more inputs may come.
     done: Vec<u64>,
     total_done: u64,
     /// Lets go of the input when it is dropped.
@@ -48,20 +56,21 @@ impl Cutter {
         has_backlog: bool,
         guard: Box<dyn Any>,
     ) -> Self {
-        let indices = 0..inputs.all.len();
-        let done_of = |index| match positions.start_of(index) {
-            _ if positions.has_ended(index) => inputs.all[index].size,
+        let splits = inputs.all.keys().copied();
+        let done_of = |split| match positions.start_of(split) {
+            _ if positions.has_ended(split) => inputs.all[&split].size,
             start => start.map_or(0, |position| position.offset),
         };
-        let done: Vec<_> = indices.clone().map(done_of).collect();
-        let unstarted = indices.filter(|&index| !positions.has_ended(index));
+        let done: Vec<_> =
+            splits.clone().filter(|_| !inputs.source.is_watched()).map(done_of).collect();
         Self {
-            unstarted: unstarted.map(|index| index as u32).collect(),
+            unstarted: splits.filter(|&split| !positions.has_ended(split)).collect(),
             inputs,
             positions,
             current: None,
             suspended: HashMap::new(),
             parked,
+            arrivals: None,
             has_splits,
             is_announced: false,
             has_backlog,
@@ -84,8 +93,11 @@ impl Cutter {
         let Some(split) = self.unstarted.pop_front() else {
             return Ok(ctx.slowest_split().and_then(|split| self.suspended.remove_entry(&split)));
         };
-        let (index, parked) = (split as usize, lock(&self.parked).remove(&split));
-        let start = || self.inputs.start(index, self.positions.start_of(index), has_watermarks);
+        for next in self.unstarted.iter().take(FILES_AHEAD) {
+            self.inputs.all[next].regular_file().inspect(|file| file.prefetch());
+        }
+        let parked = lock(&self.parked).remove(&split);
+        let start = || self.inputs.start(split, self.positions.start_of(split), has_watermarks);
         Ok(Some((split, parked.map_or_else(start, Ok)?)))
     }
 
@@ -99,7 +111,7 @@ impl Cutter {
         let share = budget.div_ceil(self.inputs.readers as u64);
         while budget > 0 {
             let Some((split, progress)) = self.choose(ctx)? else {
-                assert!(self.suspended.is_empty(), "a bounded split never goes idle");
+                assert!(self.suspended.is_empty(), "a split with unread lines never goes idle");
                 return Ok(ReadStatus::Finished);
             };
             let is_paused = ctx.is_paused(split);
@@ -109,21 +121,21 @@ impl Cutter {
             }
             let is_probe = ctx.splits_have_watermarks() && !self.unstarted.is_empty();
             let share = if is_probe { share.min(PROBE_BYTES) } else { share };
-            let (index, (_, progress)) = (split as usize, self.current.insert((split, progress)));
+            let (_, progress) = self.current.insert((split, progress));
             if self.has_splits {
                 ctx.read_from_split(split, out);
             }
             if is_paused {
                 return Ok(ReadStatus::Pending);
             }
-            let cut = self.inputs.step((index, progress), share, budget, ctx, out);
+            let cut = self.inputs.step((split, progress), share, budget, ctx, out);
             // An input that has failed must not be parked, where it would seem to have ended.
             match cut.inspect_err(|_| self.current = None)? {
                 Cut::Blocks(size, reached) => {
                     budget = budget.saturating_sub(size);
-                    self.positions.advance(index, reached);
+                    self.positions.advance(&self.inputs, split, reached);
                     self.count_done(
-                        index,
+                        split,
                         match reached {
                             Reached::Offset(offset) => offset,
                             Reached::Line(position) => position.offset,
@@ -135,8 +147,17 @@ impl Cutter {
                 Cut::Ended => {
                     budget = budget.saturating_sub(BYTES_PER_RECORD);
                     self.current = None;
-                    self.positions.end(index);
-                    self.count_done(index, u64::MAX);
+                    self.positions.end(&self.inputs, split);
+                    self.count_done(split, u64::MAX);
+                    let is_last = self.unstarted.is_empty() && self.suspended.is_empty();
+                    if let Some(arrivals) = &mut self.arrivals {
+                        // Later, another file may have taken its name.
+                        self.positions.sample(&self.inputs)?;
+                        if is_last {
+                            arrivals.rest_on(split);
+                            return Ok(ReadStatus::Finished);
+                        }
+                    }
                     ctx.finish_split(split);
                 }
             }
@@ -144,9 +165,43 @@ impl Cutter {
         Ok(ReadStatus::More)
     }
 
-    fn count_done(&mut self, index: usize, bytes: u64) {
-        let bytes = bytes.min(self.inputs.all[index].size);
-        self.total_done = self.total_done + bytes - mem::replace(&mut self.done[index], bytes);
+    fn count_done(&mut self, split: u32, bytes: u64) {
+        if let Some(done) = self.done.get_mut(split as usize) {
+            let bytes = bytes.min(self.inputs.all[&split].size);
+            self.total_done = self.total_done + bytes - mem::replace(done, bytes);
+        }
+    }
+
+    fn has_unread(&self) -> bool {
+        self.current.is_some() || !self.unstarted.is_empty() || !self.suspended.is_empty()
+    }
+
+    /// Takes in what is new in a watched folder, once all that came before has been read.
+    fn read_watched(
+        &mut self,
+        ctx: &mut SourceContext<'_>,
+        out: &mut Collector<Block>,
+    ) -> Result<ReadStatus> {
+        let has_unread = self.has_unread();
+        let arrivals = self.arrivals.as_mut().expect("the folder is watched");
+        if !has_unread {
+            self.has_backlog &= !arrivals.has_begun();
+            match arrivals.take(&mut self.inputs, &mut self.positions, ctx)? {
+                Some(splits) => self.unstarted = splits,
+                None => return Ok(ReadStatus::Pending),
+            }
+        }
+        if !self.has_unread() {
+            // A job that emits nothing takes no checkpoint, and would remember files that have gone.
+            out.collect(Block::Chunk { input: Arc::default(), chunk: Chunk::default() });
+            return Ok(ReadStatus::More);
+        }
+        let status = self.cut(ctx.limit() as u64 * BYTES_PER_RECORD, ctx, out)?;
+        if status == ReadStatus::Pending && ctx.splits_have_watermarks() {
+            let started = self.suspended.keys().chain(self.current.iter().map(|(split, _)| split));
+            started.chain(&self.unstarted).for_each(|&split| ctx.split_is_behind(split));
+        }
+        Ok(if status == ReadStatus::Finished { ReadStatus::More } else { status })
     }
 }
 
@@ -160,11 +215,14 @@ impl SourceReader for Cutter {
     ) -> Result<ReadStatus> {
         if self.has_splits && !mem::replace(&mut self.is_announced, true) {
             for &split in &self.unstarted {
-                ctx.open_split(split, &self.inputs.all[split as usize].name);
+                ctx.open_split(split, &self.inputs.all[&split].name);
             }
         }
+        if self.arrivals.is_some() {
+            return self.read_watched(ctx, out);
+        }
         let status = self.cut(ctx.limit() as u64 * BYTES_PER_RECORD, ctx, out)?;
-        self.positions.keep_up()?;
+        self.positions.keep_up(&self.inputs)?;
         ctx.report_progress(self.total_done, self.inputs.total_bytes);
         Ok(status)
     }
@@ -174,15 +232,14 @@ impl SourceReader for Cutter {
     }
 
     fn snapshot_state(&mut self, _: CheckpointId, state: &mut OperatorStates) -> Result {
-        self.positions.save(state)
+        self.positions.save(&self.inputs, state)
     }
 }
 
 impl Drop for Cutter {
     fn drop(&mut self) {
         let started = self.suspended.drain().chain(self.current.take());
-        let once_only =
-            started.filter(|(split, _)| !self.inputs.all[*split as usize].is_replayable());
+        let once_only = started.filter(|(split, _)| !self.inputs.all[split].is_replayable());
         lock(&self.parked).extend(once_only);
     }
 }

@@ -19,28 +19,31 @@ use super::{
     progress::Inputs,
 };
 use crate::{
-    Error, ErrorKind, OperatorState, OperatorStates, Result, RuntimeContext,
-    connectors::text::{lines::line_break, splitter::Position},
+    Error, OperatorState, OperatorStates, Result, RuntimeContext,
+    connectors::{
+        listing::{ANEW, changed, rewritten},
+        text::{lines::line_break, splitter::Position},
+    },
 };
 
 /// How much is in the checksum, at each end of what has been read.
 const SAMPLE_BYTES: u64 = 4 << 10;
 
 /// How many inputs a page holds.
-const PAGE: usize = 256;
+const PAGE: u32 = 256;
 
 /// How many inputs may be left for a checkpoint to sample, while the job waits.
 const MAX_UNSAMPLED: usize = 32;
 
-const ANEW: &str = "to read it from its start, give the source a new name or path, with `--allow-non-restored-state`";
-
 pub(super) struct Positions {
-    inputs: Arc<[Input]>,
-    marks: Vec<Mark>,
+    /// By the numbers of their splits.
+    marks: BTreeMap<u32, Mark>,
     /// The inputs that have been read since their marks were made.
-    unsampled: BTreeMap<usize, Reached>,
-    changed_pages: BTreeSet<usize>,
+    unsampled: BTreeMap<u32, Reached>,
+    changed_pages: BTreeSet<u32>,
     pages: OperatorState<String>,
+    /// The number of each of those, in order.
+    page_numbers: Vec<u32>,
     is_checkpointed: bool,
 }
 
@@ -52,7 +55,7 @@ pub(super) enum Reached {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Mark {
+pub(super) struct Mark {
     /// With the checksum of what is before it.
     position: Option<(Position, u32)>,
     has_ended: bool,
@@ -64,22 +67,30 @@ struct Mark {
 struct Saved<K>(K, u64, u8, Option<(u64, u64, u32)>);
 
 impl Positions {
-    /// Checks that the inputs are those of the checkpoint, if there is one.
+    /// Checks that the inputs are those of the checkpoint, if there is one. Of a watched folder's, it
+    /// keeps only those, and each at its size then: the rest may not be complete.
     pub(super) fn restore(
-        inputs: &Inputs,
+        inputs: &mut Inputs,
         is_checkpointed: bool,
         rt: &mut RuntimeContext,
     ) -> Result<Self> {
-        let (all, pages) = (&inputs.all, rt.operator_list_state::<String>("positions")?);
-        let mut marks = vec![Mark::default(); all.len()];
-        let saved = mem::take(rt.operator_state.get(pages));
-        let keys = all.iter().enumerate().map(|(index, input)| (input.key.as_str(), index));
-        let indices: HashMap<_, _> = keys.filter(|_| !saved.is_empty()).collect();
+        let (pages, is_watched) =
+            (rt.operator_list_state::<String>("positions")?, inputs.source.is_watched());
+        let (saved, mut marks) = (mem::take(rt.operator_state.get(pages)), BTreeMap::new());
+        let keys = inputs.all.iter().map(|(&split, input)| (input.key.clone(), split));
+        let splits: HashMap<_, _> = keys.take_while(|_| !saved.is_empty()).collect();
         for page in saved {
             for saved in serde_json::from_str::<Vec<Saved<String>>>(&page)? {
-                match indices.get(saved.0.as_str()) {
-                    Some(&index) => marks[index] = saved.check(inputs, index)?,
-                    None if saved.has_nothing() => {}
+                match splits.get(&saved.0) {
+                    Some(&split) => {
+                        if let Some(input) = inputs.all.get_mut(&split).filter(|_| is_watched) {
+                            let input =
+                                Arc::get_mut(input).expect("a watched folder is listed anew");
+                            input.size = input.size.min(saved.1);
+                        }
+                        marks.insert(split, saved.check(inputs, split)?);
+                    }
+                    None if saved.has_nothing() || is_watched && saved.2 != 0 => {}
                     None => {
                         let key = saved.0.split('\0').next().unwrap_or_default();
                         let how = format!("the file `{key}` has been removed");
@@ -88,84 +99,114 @@ impl Positions {
                 }
             }
         }
-        let unread = all.iter().zip(&marks).find(|(input, mark)| input.size > 0 && !mark.has_ended);
-        if let Some((Input { name, .. }, _)) = unread.filter(|_| rt.has_finished()) {
+        inputs.all.retain(|split, _| !is_watched || marks.contains_key(split));
+        let (unsampled, changed_pages, page_numbers) = Default::default();
+        let mut own =
+            Self { marks, unsampled, changed_pages, pages, page_numbers, is_checkpointed };
+        for &split in inputs.all.keys() {
+            own.add(split, own.marks.get(&split).copied().unwrap_or_default());
+        }
+        let unread =
+            inputs.all.iter().find(|&(&split, input)| input.size > 0 && !own.has_ended(split));
+        if let Some((_, input)) = unread.filter(|_| rt.has_finished()) {
             tracing::warn!(
-                "{name} has lines that are not read, because its source had finished; {ANEW}"
+                "{} has lines that are not read, because its source had finished; {ANEW}",
+                input.name
             );
         }
-        let mut positions = Self {
-            inputs: Arc::clone(all),
-            marks,
-            unsampled: BTreeMap::new(),
-            changed_pages: (0..all.len().div_ceil(PAGE)).collect(),
-            pages,
-            is_checkpointed,
-        };
         if is_checkpointed {
-            positions.save(&mut rt.operator_state)?;
+            own.save(inputs, &mut rt.operator_state)?;
         }
-        Ok(positions)
+        Ok(own)
+    }
+
+    pub(super) fn add(&mut self, split: u32, mark: Mark) {
+        self.marks.insert(split, mark);
+        self.changed_pages.insert(split / PAGE);
+    }
+
+    pub(super) fn remove(&mut self, split: u32) {
+        self.marks.remove(&split);
+        self.unsampled.remove(&split);
+        self.changed_pages.insert(split / PAGE);
+    }
+
+    /// Has the input of split `new` go on from where `old` has ended, if it starts as that one did.
+    pub(super) fn carry_over(&mut self, inputs: &Inputs, old: u32, new: u32) -> Result<(), Error> {
+        let mark = Saved::new(&inputs.all[&old], &self.marks[&old]).check(inputs, new)?;
+        self.remove(old);
+        self.add(new, mark);
+        Ok(())
     }
 
     /// Where an input that this reader has not started is to be read from.
-    pub(super) fn start_of(&self, index: usize) -> Option<Position> {
-        self.marks[index].position.map(|(position, _)| position)
+    pub(super) fn start_of(&self, split: u32) -> Option<Position> {
+        self.marks[&split].position.map(|(position, _)| position)
     }
 
-    pub(super) fn has_ended(&self, index: usize) -> bool {
-        self.marks[index].has_ended
+    pub(super) fn has_ended(&self, split: u32) -> bool {
+        self.marks[&split].has_ended
     }
 
-    pub(super) fn advance(&mut self, index: usize, reached: Reached) {
-        if self.inputs[index].is_replayable() {
-            self.unsampled.insert(index, reached);
+    pub(super) fn advance(&mut self, inputs: &Inputs, split: u32, reached: Reached) {
+        if inputs.all[&split].is_replayable() {
+            self.unsampled.insert(split, reached);
         }
     }
 
-    pub(super) fn end(&mut self, index: usize) {
+    pub(super) fn end(&mut self, inputs: &Inputs, split: u32) {
         // The next run has another stream.
-        self.marks[index].has_ended = !matches!(self.inputs[index].content, Content::Stream);
-        self.changed_pages.insert(index / PAGE);
+        let has_ended = !matches!(inputs.all[&split].content, Content::Stream);
+        self.add(split, Mark { has_ended, ..self.marks[&split] });
     }
 
     /// Does a checkpoint's work ahead of it, when many files are being read.
-    pub(super) fn keep_up(&mut self) -> Result<(), Error> {
+    pub(super) fn keep_up(&mut self, inputs: &Inputs) -> Result<(), Error> {
         if self.is_checkpointed && self.unsampled.len() > MAX_UNSAMPLED {
-            self.sample()
+            self.sample(inputs)
         } else {
             Ok(())
         }
     }
 
-    fn sample(&mut self) -> Result<(), Error> {
-        while let Some((&index, &reached)) = self.unsampled.first_key_value() {
-            let input = &self.inputs[index];
+    pub(super) fn sample(&mut self, inputs: &Inputs) -> Result<(), Error> {
+        while let Some((&split, &reached)) = self.unsampled.first_key_value() {
+            let input = &inputs.all[&split];
             let sampled = input.open().and_then(|bytes| {
                 let position = reached.position(&bytes, input.size)?;
                 Ok((position, checksum(&bytes, input.sampled_up_to(position.offset, input.size)?)?))
             });
-            self.marks[index].position = Some(match sampled {
+            let position = Some(match sampled {
                 // A file that has been read may be removed. Only a restore needs it.
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                     (Position { offset: input.size, line: 0 }, 0)
                 }
                 sampled => sampled.map_err(|cause| input.unreadable(cause))?,
             });
-            self.changed_pages.insert(index / PAGE);
-            self.unsampled.remove(&index);
+            self.add(split, Mark { position, ..self.marks[&split] });
+            self.unsampled.remove(&split);
         }
         Ok(())
     }
 
-    pub(super) fn save(&mut self, state: &mut OperatorStates) -> Result {
-        self.sample()?;
+    pub(super) fn save(&mut self, inputs: &Inputs, state: &mut OperatorStates) -> Result {
+        self.sample(inputs)?;
         let pages = state.get(self.pages);
-        pages.resize(self.inputs.len().div_ceil(PAGE), String::new());
         for page in mem::take(&mut self.changed_pages) {
-            let marks = self.inputs.iter().zip(&self.marks).skip(page * PAGE).take(PAGE);
-            let saved: Vec<_> = marks.map(|(input, mark)| Saved::new(input, mark)).collect();
-            pages[page] = serde_json::to_string(&saved)?;
+            let marks = self.marks.range(page * PAGE..=page * PAGE + (PAGE - 1));
+            let saved: Vec<_> =
+                marks.map(|(split, mark)| Saved::new(&inputs.all[split], mark)).collect();
+            let at = self.page_numbers.binary_search(&page).unwrap_or_else(|at| {
+                self.page_numbers.insert(at, page);
+                pages.insert(at, String::new());
+                at
+            });
+            if saved.is_empty() {
+                self.page_numbers.remove(at);
+                pages.remove(at);
+            } else {
+                pages[at] = serde_json::to_string(&saved)?;
+            }
         }
         Ok(())
     }
@@ -195,30 +236,31 @@ impl<'a> Saved<&'a str> {
     }
 }
 
-impl Saved<String> {
+impl<K> Saved<K> {
     /// Whether it was an empty file, a pipe or a stream, which need not be there any more.
     fn has_nothing(&self) -> bool {
         matches!(self, Self(_, 0, _, None))
     }
 
-    fn check(&self, inputs: &Inputs, index: usize) -> Result<Mark, Error> {
-        let (&Self(_, size, has_ended, position), input) = (self, &inputs.all[index]);
+    fn check(&self, inputs: &Inputs, split: u32) -> Result<Mark, Error> {
+        let (&Self(_, size, has_ended, position), input) = (self, &inputs.all[&split]);
+        let changed = |how: &str| match inputs.source.is_watched() {
+            true => rewritten(&input.name, how),
+            false => changed(&input.name, how),
+        };
         if input.size < size {
-            return Err(changed(
-                &input.name,
-                &format!("it had {size} bytes, and now has {}", input.size),
-            ));
+            return Err(changed(&format!("it had {size} bytes, and now has {}", input.size)));
         }
         let position = position.map(|(offset, line, sum)| (Position { offset, line }, sum));
         let has_ended = has_ended != 0 && input.size == size;
         if let Some((position, sum)) = position {
             let actual = || checksum(&input.open()?, input.sampled_up_to(position.offset, size)?);
             if !input.is_replayable() || actual().map_err(|cause| input.unreadable(cause))? != sum {
-                return Err(changed(&input.name, "the part that had been read is different"));
+                return Err(changed("the part that had been read is different"));
             }
             if !has_ended && (input.size > size || matches!(input.compression(), Ok(None))) {
                 // This fails if the last line that was read goes on.
-                inputs.splitter(index, Some(position))?.next().transpose()?;
+                inputs.splitter(split, Some(position))?.next().transpose()?;
             }
         }
         Ok(Mark { position, has_ended })
@@ -229,12 +271,4 @@ fn checksum(bytes: &Bytes, offset: u64) -> io::Result<u32> {
     let head = offset.min(SAMPLE_BYTES);
     let tail = offset.saturating_sub(SAMPLE_BYTES).max(head);
     Ok(xxh3_64(&[bytes.range(0..head)?, bytes.range(tail..offset)?].concat()) as u32)
-}
-
-fn changed(name: &str, how: &str) -> Error {
-    let message = format!(
-        "{name} is not the input that it was at the checkpoint: {how}; put that input back, or \
-         {ANEW}"
-    );
-    Error::new(ErrorKind::Invalid, message)
 }

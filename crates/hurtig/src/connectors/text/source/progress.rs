@@ -1,6 +1,7 @@
 //! Cuts one input into blocks, a step at a time.
 
 use std::{
+    collections::BTreeMap,
     io::{self, Read},
     sync::Arc,
     task::Poll,
@@ -31,7 +32,10 @@ const CHUNKS_AHEAD: usize = 8;
 
 /// The inputs of one reader, and how to read them.
 pub(super) struct Inputs {
-    pub(super) all: Arc<[Input]>,
+    /// By the numbers of their splits.
+    pub(super) all: BTreeMap<u32, Arc<Input>>,
+    /// Whether all workers can open its local files.
+    pub(super) is_shared: bool,
     pub(super) source: TextSource,
     pub(super) readers: usize,
     /// The bytes of standard input or a socket, until it is started.
@@ -70,19 +74,21 @@ pub(super) enum Cut {
 }
 
 impl Inputs {
-    pub(super) fn new(all: &Arc<[Input]>, source: &TextSource, readers: usize) -> Self {
+    pub(super) fn new(all: &[Arc<Input>], source: &TextSource, readers: usize) -> Self {
         let total_bytes = all.iter().map(|input| input.size).sum();
-        Self { all: Arc::clone(all), source: source.clone(), readers, stream: None, total_bytes }
+        let (all, source) = ((0..).zip(all.iter().cloned()).collect(), source.clone());
+        Self { all, is_shared: true, source, readers, stream: None, total_bytes }
     }
 
     pub(super) fn start(
         &mut self,
-        index: usize,
+        split: u32,
         after: Option<Position>,
         has_watermarks: bool,
     ) -> Result<Progress> {
-        let input = &self.all[index];
+        let input = &self.all[&split];
         if self.source.delimiter.is_none()
+            && self.is_shared
             && let Some((path, start)) = input
                 .as_utf8_file(self.source.sniffer.as_ref())
                 .map_err(|cause| input.unreadable(cause))?
@@ -93,23 +99,24 @@ impl Inputs {
             return Ok(Progress::Ranges { file, offset });
         }
         let is_probe = has_watermarks && input.size > PROBE_BYTES && input.size < self.total_bytes;
-        self.feed(index, after, is_probe)
+        self.feed(split, after, is_probe)
     }
 
-    fn feed(&mut self, index: usize, after: Option<Position>, is_probe: bool) -> Result<Progress> {
+    fn feed(&mut self, split: u32, after: Option<Position>, is_probe: bool) -> Result<Progress> {
         let splitter = match self.stream.take() {
-            Some(stream) => self.split(index, stream),
-            None => self.splitter(index, after)?,
+            Some(stream) => self.split(split, stream),
+            None => self.splitter(split, after)?,
         };
         let feed = match self.source.sniffer.clone() {
             Some(sniffer) => {
-                let beginning = after.map(|_| self.splitter(index, None)).transpose()?;
-                let start = Start { sniffer, beginning, is_live: !self.all[index].is_replayable() };
+                let beginning = after.map(|_| self.splitter(split, None)).transpose()?;
+                let start =
+                    Start { sniffer, beginning, is_live: !self.all[&split].is_replayable() };
                 Feed::start(Rows::new(splitter, start), CHUNKS_AHEAD)?
             }
             None => Feed::start(splitter, CHUNKS_AHEAD)?,
         };
-        let input = &self.all[index];
+        let input = &self.all[&split];
         let is_seekable = input.is_replayable() && matches!(input.compression(), Ok(None));
         let input = input.name.as_str().into();
         Ok(Progress::Chunks {
@@ -123,27 +130,23 @@ impl Inputs {
         })
     }
 
-    pub(super) fn splitter(
-        &self,
-        index: usize,
-        after: Option<Position>,
-    ) -> Result<Splitter, Error> {
-        let (input, offset) = (&self.all[index], after.map_or(0, |position| position.offset));
-        let text = LazyText { all: Arc::clone(&self.all), index, text: None, offset };
-        let splitter = self.split(index, Box::new(text));
+    pub(super) fn splitter(&self, split: u32, after: Option<Position>) -> Result<Splitter, Error> {
+        let (input, offset) = (&self.all[&split], after.map_or(0, |position| position.offset));
+        let text = LazyText { input: Arc::clone(input), text: None, offset };
+        let splitter = self.split(split, Box::new(text));
         let Some(position) = after else { return Ok(splitter) };
         Ok(splitter.resume(&input.start().map_err(|cause| input.unreadable(cause))?, position))
     }
 
-    fn split(&self, index: usize, bytes: Box<dyn Read + Send>) -> Splitter {
+    fn split(&self, split: u32, bytes: Box<dyn Read + Send>) -> Splitter {
         let delimiter = self.source.delimiter.clone().map(String::into_bytes);
-        Splitter::new(bytes, &self.all[index].name, delimiter, self.source.max_line_bytes)
+        Splitter::new(bytes, &self.all[&split].name, delimiter, self.source.max_line_bytes)
     }
 
     /// Emits a block of about `share` bytes, or blocks of about `budget` bytes in all.
     pub(super) fn step(
         &mut self,
-        (index, progress): (usize, &mut Progress),
+        (split, progress): (u32, &mut Progress),
         share: u64,
         budget: u64,
         ctx: &SourceContext<'_>,
@@ -159,7 +162,7 @@ impl Inputs {
             }
             Progress::Ranges { .. } => Cut::Ended,
             Progress::Closed(position) => {
-                *progress = self.feed(index, Some(*position), false)?;
+                *progress = self.feed(split, Some(*position), false)?;
                 Cut::Again
             }
             Progress::Chunks { input, lines, taken, is_probe, reached, .. }
@@ -218,16 +221,14 @@ impl Progress {
 
 /// An input that is opened by the thread that reads it, since opening a named pipe waits.
 struct LazyText {
-    all: Arc<[Input]>,
-    index: usize,
+    input: Arc<Input>,
     text: Option<Box<dyn Read + Send>>,
     offset: u64,
 }
 
 impl Read for LazyText {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let text =
-            self.text.take().map_or_else(|| self.all[self.index].text_from(self.offset), Ok)?;
+        let text = self.text.take().map_or_else(|| self.input.text_from(self.offset), Ok)?;
         self.text.insert(text).read(buffer)
     }
 }

@@ -6,38 +6,39 @@ use std::{
     sync::Mutex,
 };
 
-use super::lock;
-use crate::{JobId, local_path};
+use super::is_hidden;
+use crate::{JobId, connectors::lock, storage::Location};
 
 static PATHS: Mutex<Vec<(JobId, PathBuf)>> = Mutex::new(Vec::new());
 
 /// The paths count as read until this is dropped.
-pub(super) struct Reading(JobId);
+pub(in crate::connectors) struct Reading(JobId);
 
 impl Reading {
-    pub(super) fn announce(job: JobId, paths: &[PathBuf]) -> Self {
-        let real = paths.iter().filter_map(|path| fs::canonicalize(local_path(path).ok()?).ok());
-        lock(&PATHS).extend(real.map(|path| (job, path)));
+    pub(super) fn announce<'a>(job: JobId, paths: impl Iterator<Item = &'a Location>) -> Self {
+        lock(&PATHS).extend(paths.filter_map(real).map(|path| (job, path)));
         Self(job)
     }
 
     /// Whether files in this folder would be taken for the job's input.
-    pub(super) fn lists(job: JobId, folder: &Path) -> bool {
-        let Ok(folder) = fs::canonicalize(folder) else { return false };
-        let is_visible = |inner: &Path| {
-            !inner.iter().any(|name| matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]))
-        };
+    pub(in crate::connectors) fn lists(job: JobId, folder: &Location) -> bool {
+        let Some(folder) = real(folder) else { return false };
+        let is_visible = |inner: &Path| !inner.iter().any(is_hidden);
         lock(&PATHS)
             .iter()
             .any(|(own, input)| *own == job && folder.strip_prefix(input).is_ok_and(is_visible))
     }
 
     /// Whether the job reads this path, something in it, or a folder that it is in.
-    pub(super) fn overlaps(job: JobId, path: &Path) -> bool {
-        let Ok(path) = fs::canonicalize(path) else { return false };
+    pub(in crate::connectors) fn overlaps(job: JobId, path: &Location) -> bool {
+        let Some(path) = real(path) else { return false };
         let overlaps = |input: &Path| input.starts_with(&path) || path.starts_with(input);
         lock(&PATHS).iter().any(|(own, input)| *own == job && overlaps(input))
     }
+}
+
+fn real(location: &Location) -> Option<PathBuf> {
+    location.as_local().map_or(Some(location.address().into()), |path| fs::canonicalize(path).ok())
 }
 
 impl Drop for Reading {
