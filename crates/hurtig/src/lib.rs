@@ -30,7 +30,7 @@
 //! | go by time | [`Stream::assign_timestamps_and_watermarks`], [`Timers`], [`window`], [`KeyedStream::interval_join`] |
 //! | survive failures and upgrades | [`Job`], [`OperatorStates`], [`Ttl`], [`Environment::migrate_state`] |
 //! | test a job | [`testing`] |
-//! | count | [`accumulator`] |
+//! | count | [`accumulator`], [`metrics`] |
 //! | take the standard flags | [`cli`] |
 
 mod api;
@@ -74,7 +74,7 @@ pub use functions::{
     KeyedContext, KeyedProcessFunction, ProcessFunction, ProcessJoinFunction, ReadStatus,
     RichFilterFunction, RichFlatMapFunction, RichMapFunction, RuntimeContext, SideOutput,
     SideOutputs, Sink, SinkFunction, Source, SourceContext, SourceReader, SplitStatus, StopSignal,
-    Time, WatermarkGenerator, WatermarkStrategy, accumulator, scope, window,
+    Time, WatermarkGenerator, WatermarkStrategy, accumulator, metrics, scope, window,
 };
 pub use state::{
     AggregateFunction, Aggregating, AggregatingState, AllKeys, BroadcastMap, BroadcastState,

@@ -12,6 +12,7 @@ use crate::{
     functions::{
         Oddities, Oddity,
         accumulator::{Accumulator, AccumulatorHandle, Accumulators},
+        metrics::Metrics,
     },
 };
 
@@ -22,6 +23,7 @@ pub struct JobResult {
     pub(super) runtime: Duration,
     pub(super) accumulators: Accumulators,
     pub(super) oddities: Oddities,
+    pub(super) metrics: Metrics,
     pub(super) is_finished: bool,
     pub(super) checkpoints: u64,
     pub(super) savepoint: Option<PathBuf>,
@@ -35,6 +37,7 @@ impl JobResult {
             runtime: Duration::ZERO,
             accumulators: plan.accumulators.copy(),
             oddities: Oddities::new(),
+            metrics: Metrics::default(),
             is_finished: false,
             checkpoints: 0,
             savepoint: None,
@@ -80,6 +83,11 @@ impl JobResult {
     /// Like [`Self::accumulator`], by name and type.
     pub fn accumulator_named<A: Accumulator>(&self, name: &str) -> Result<A::Out, Error> {
         Ok(self.accumulator(self.accumulators.find::<A>(name)?))
+    }
+
+    /// The counters and gauges of all instances, as the last attempt left them.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     /// How many records windows and joins dropped for being late. Those that went to a late output

@@ -210,6 +210,7 @@ impl Running {
             accumulators: Task::contain(|| Ok(info.merge_accumulators()))
                 .map_err(|error| error.with_note("an accumulator's `merge` failed".into()))?,
             oddities: info.oddities(),
+            metrics: info.all_metrics(),
             is_finished: ending.is_finished,
             checkpoints: self.checkpoints.completed(),
             savepoint: ending.savepoint.clone(),

@@ -127,6 +127,8 @@ impl Running {
                 execution.steer(|own| (own.is_ready(), own.has_all_finished()));
             if is_ready && !std::mem::replace(&mut was_ready, true) {
                 info.forget_restored();
+                due = due
+                    .map(|time| if info.wants_first_checkpoint() { Instant::now() } else { time });
             }
             if let Some((request, reply)) = control.next_request() {
                 reply(self.serve(&request, config.checkpoint_timeout(), &mut ending));

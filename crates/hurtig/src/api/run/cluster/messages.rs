@@ -23,7 +23,9 @@ use crate::{
     },
     checkpoint::Destination,
     flow::{Barrier, Task},
-    functions::{CachePiece, Figures, Oddities, Snapshots, accumulator::SavedAccumulators},
+    functions::{
+        CachePiece, Figures, Oddities, Snapshots, accumulator::SavedAccumulators, metrics::Metrics,
+    },
     runtime::{Execution, Phase, Round, Stamp},
 };
 
@@ -114,6 +116,7 @@ pub(super) struct Handover {
 pub(super) struct Outcome {
     accumulators: SavedAccumulators,
     oddities: Oddities,
+    metrics: Metrics,
     is_finished: bool,
     checkpoints: u64,
     savepoint: Option<OsString>,
@@ -135,6 +138,7 @@ impl Outcome {
         Ok(Self {
             accumulators: Task::contain(|| Ok(result.accumulators.save()?))?,
             oddities: result.oddities.clone(),
+            metrics: result.metrics.clone(),
             is_finished: result.is_finished,
             checkpoints: result.checkpoints,
             savepoint: result.savepoint.clone().map(Into::into),
@@ -152,6 +156,7 @@ impl Outcome {
             runtime: started.elapsed(),
             accumulators: Task::contain(|| Ok(plan.accumulators.restore(&self.accumulators)?))?,
             oddities: self.oddities,
+            metrics: self.metrics,
             is_finished: self.is_finished,
             checkpoints: self.checkpoints,
             savepoint: self.savepoint.map(Into::into),
