@@ -7,10 +7,10 @@ use std::{
 };
 
 use rdkafka::{
-    ClientConfig, ClientContext,
+    ClientConfig, ClientContext, TopicPartitionList,
     config::{FromClientConfigAndContext, RDKafkaLogLevel},
     consumer::{BaseConsumer, Consumer, ConsumerContext},
-    error::{KafkaError, RDKafkaErrorCode},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
     metadata::Metadata,
 };
 
@@ -81,7 +81,13 @@ impl ClientContext for ClientLog {
     }
 }
 
-impl ConsumerContext for ClientLog {}
+impl ConsumerContext for ClientLog {
+    fn commit_callback(&self, outcome: KafkaResult<()>, _: &TopicPartitionList) {
+        if let Err(error) = outcome {
+            tracing::warn!("cannot tell the Kafka group how far the job has come: {error}");
+        }
+    }
+}
 
 impl KafkaConnection {
     /// Makes a consumer or a producer, from what [`Self::config`] gave. It connects in the background.

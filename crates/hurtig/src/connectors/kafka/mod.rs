@@ -8,13 +8,15 @@ mod connection;
 mod payload;
 mod record;
 mod sink;
+mod source;
 
 #[cfg(feature = "avro")]
 pub use avro::*;
 pub use connection::{KafkaConnection, Sasl};
 pub use payload::{Bytes, Decoder, Encoder, Json, Parsed, Part, PayloadError, Slot, Text};
-pub use record::{Header, KafkaRecord};
+pub use record::{Header, KafkaRecord, RawRecord};
 pub use sink::*;
+pub use source::{KafkaInput, KafkaSource, Position};
 
 use crate::{Error, ErrorKind};
 

@@ -1,6 +1,6 @@
 //! A record with all that Kafka keeps beside its value.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,10 +34,33 @@ impl<K, V> KafkaRecord<K, V> {
         Self { key, value, headers, timestamp: None, topic, partition: -1, offset: -1 }
     }
 
+    /// Its timestamp, for [`assign_timestamps_and_watermarks`](crate::Stream::assign_timestamps_and_watermarks).
+    /// Without one it is `i64::MIN`, which fails the job there with the record's place.
+    pub fn event_time(&self) -> Timestamp {
+        self.timestamp.unwrap_or(Timestamp::MIN)
+    }
+
     /// The value of the last header with this name, unless it is null.
     #[doc(alias = "lastHeader")]
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         self.headers.iter().rfind(|header| header.name == name)?.value.as_deref()
+    }
+}
+
+/// A record that is not decoded. It displays as its value on one line, with `\xFF` for a byte that
+/// is not text, `\x0A` for a line feed, and so on.
+pub type RawRecord = KafkaRecord<Vec<u8>, Vec<u8>>;
+
+impl fmt::Display for RawRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.value.iter().flat_map(|value| value.utf8_chunks()) {
+            chunk.valid().chars().try_for_each(|own| match own {
+                '\t' | ' '..='~' | '\u{80}'.. => write!(f, "{own}"),
+                _ => write!(f, "\\x{:02X}", own as u8),
+            })?;
+            chunk.invalid().iter().try_for_each(|byte| write!(f, "\\x{byte:02X}"))?;
+        }
+        Ok(())
     }
 }
 
