@@ -11,8 +11,8 @@ use std::{
 };
 
 use super::{
-    Alignment, Cache, SideOutputInfo, SplitRules, SplitStatus, accumulator::Accumulators,
-    reports::Reports,
+    Alignment, Cache, SideOutputInfo, SplitRules, SplitStatus, StopSignal,
+    accumulator::Accumulators, reports::Reports,
 };
 use crate::{
     basics::{
@@ -156,6 +156,9 @@ impl InstanceInfo {
 /// What a source or a sink knows when it is prepared.
 pub struct JobContext<'a> {
     pub(crate) job: &'a JobInfo,
+    pub(crate) identity: &'a str,
+    pub(crate) cancel: StopSignal,
+    pub(crate) stop: StopSignal,
     pub(crate) parallelism: usize,
     pub(crate) instances: Range<usize>,
     pub(crate) restored: Option<CheckpointId>,
@@ -181,6 +184,23 @@ impl JobContext<'_> {
     /// What all runs of the job that go on from each other's state have in common.
     pub fn job_id(&self) -> JobId {
         self.job.id
+    }
+
+    /// The name of this source or sink in checkpoints. No other operator of the job has it.
+    pub fn operator_id(&self) -> &str {
+        self.identity
+    }
+
+    /// Is set when the job is cancelled. A sink that waits in `sync` or `commit` must then return an
+    /// error at once.
+    pub fn cancel_signal(&self) -> StopSignal {
+        self.cancel.clone()
+    }
+
+    /// Is set also when a signal such as Ctrl-C has asked the job to stop. A sink should finish a
+    /// commit that makes progress, but wait no longer for a server that is down.
+    pub fn stop_signal(&self) -> StopSignal {
+        self.stop.clone()
     }
 
     /// The checkpoint or savepoint that the job starts from, if this source or sink is in it.

@@ -16,6 +16,7 @@ use crate::{
         ids::CheckpointId,
         lock::lock,
     },
+    flow::TaskStatus,
     functions::{JobInfo, accumulator::Accumulators},
 };
 
@@ -23,6 +24,14 @@ use crate::{
 pub(in crate::api) struct Control {
     state: Mutex<State>,
     changed: Condvar,
+    signals: Signals,
+}
+
+/// What reaches a sink that keeps the supervisor waiting.
+#[derive(Clone, Default)]
+pub(super) struct Signals {
+    pub(super) cancel: Arc<TaskStatus>,
+    pub(super) stop: Arc<TaskStatus>,
 }
 
 #[derive(Default)]
@@ -66,6 +75,12 @@ pub(super) type Reply = Box<dyn FnOnce(Answer) + Send>;
 impl Control {
     pub(in crate::api) fn cancel(&self) {
         self.tell(|state| state.is_cancelled = true).inspect(|attempt| attempt.execution.cancel());
+        self.signals.cancel.halt();
+        self.signals.stop.halt();
+    }
+
+    pub(super) fn signals(&self) -> Signals {
+        self.signals.clone()
     }
 
     /// Waits until the job has answered.
@@ -85,11 +100,15 @@ impl Control {
     /// Returns false if the job has ended, or has been asked before.
     pub(super) fn ask_to_stop(&self, stop: Stop) -> bool {
         let mut is_news = false;
+        self.signals.stop.halt();
         self.tell(|state| is_news = state.own_stop.replace(stop).is_none() && !state.is_closed);
         is_news
     }
 
     pub(super) fn stop_for_another(&self, stop: Stop) {
+        if stop == Stop::End {
+            self.signals.stop.halt();
+        }
         self.tell(|state| state.other_stop = state.other_stop.max(Some(stop)));
     }
 

@@ -162,6 +162,7 @@ impl Running {
         let mut checkpoints = Checkpoints::new(folder, &start);
         let described = job.describe(&start, (0, random()))?;
         let mut sinks = Sinks::under(checkpoints.fence());
+        sinks.signals = control.signals();
         job.prepare(&described.0, &described.1, &start, &mut sinks)?;
         sinks.recover(&start)?;
         let followers = followers.unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::{
         ids::CheckpointId,
     },
     flow::{Barrier, Task},
-    functions::{Cache, JobContext, JobInfo, OperatorInfo, SharedPaths},
+    functions::{Cache, JobContext, JobInfo, OperatorInfo, SharedPaths, StopSignal},
     runtime::{Execution, Peers},
 };
 
@@ -110,6 +110,9 @@ impl Prepared {
             let stride = self.plan.stride_of(*node, job.placement);
             let context = JobContext {
                 job,
+                identity,
+                cancel: StopSignal(Arc::clone(&sinks.signals.cancel)),
+                stop: StopSignal(Arc::clone(&sinks.signals.stop)),
                 parallelism: *parallelism,
                 instances: job.placement.instances(*parallelism, stride),
                 restored: start.saved(identity).map(|(checkpoint, _)| checkpoint),

@@ -79,7 +79,8 @@ impl Follower {
         let finished = Finished::of(&plan, &name);
         let (cached_files, cache) =
             (std::mem::take(&mut plan.cache), Cache::empty(&plan.config.temp_dir()));
-        let (job, sinks) = (Prepared::new(plan, name, purpose, cache), Sinks::default());
+        let (job, mut sinks) = (Prepared::new(plan, name, purpose, cache), Sinks::default());
+        sinks.signals = control.signals();
         let started = Instant::now();
         Ok(Self {
             job,
