@@ -1,5 +1,7 @@
 //! The stream API: it records a plan, and hands that to the runtime.
 
+#[cfg(feature = "async-io")]
+mod async_io;
 mod broadcast;
 mod connected;
 mod console;
@@ -18,6 +20,8 @@ mod stream;
 mod time;
 mod window;
 
+#[cfg(feature = "async-io")]
+pub use async_io::AsyncStream;
 pub use broadcast::{BroadcastConnectedStreams, BroadcastStream, KeyedBroadcastConnectedStreams};
 pub use connected::{Connect, ConnectedStreams, KeyedConnectedStreams};
 pub(crate) use console::Console;

@@ -7,6 +7,7 @@ mod labels;
 mod mark;
 mod operator;
 mod outlet;
+mod scheduler;
 mod task;
 mod valve;
 
@@ -15,5 +16,6 @@ pub(crate) use labels::Labels;
 pub(crate) use mark::{Event, Mark, SplitEvent, SplitId, push_mark};
 pub(crate) use operator::{Barrier, Channel, Operator, ReadRequest, ReadResult, Slot};
 pub(crate) use outlet::Outlet;
+pub(crate) use scheduler::Scheduler;
 pub(crate) use task::{Task, TaskStatus};
 pub(crate) use valve::Valves;

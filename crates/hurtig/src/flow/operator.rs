@@ -4,7 +4,7 @@ use std::{cell::RefCell, ops::Range, rc::Rc, sync::Arc, task::Waker, time::Insta
 
 use serde::{Deserialize, Serialize};
 
-use super::{AnyBatch, Event, Task};
+use super::{AnyBatch, Event, Scheduler, Task};
 use crate::basics::{
     error::{Error, Result},
     ids::CheckpointId,
@@ -36,6 +36,20 @@ pub(crate) trait Operator {
     /// Whether it has left work for a later round, and so cannot finish yet.
     fn is_busy(&self) -> bool {
         false
+    }
+
+    /// Comes right after opening, to an asynchronous operator. Only those get the next two calls.
+    fn attach(&mut self, _scheduler: Rc<dyn Scheduler>) {}
+
+    /// Whether it could do something if the round ended. If not, it has the scheduler's waker woken
+    /// when that changes.
+    fn wants_round(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether the results of all input before the first of these calls have been passed on.
+    fn has_passed_backlog(&mut self) -> bool {
+        true
     }
 
     /// Hands in its state, between two rounds. For the head of a stage, `input_watermarks` are

@@ -2,6 +2,8 @@
 //!
 //! Only the loops over records are generic. Nothing here knows about threads or timely.
 
+#[cfg(feature = "async-io")]
+mod async_io;
 mod function;
 mod gatherer;
 mod hooks;
@@ -18,6 +20,10 @@ mod window;
 
 use std::sync::Arc;
 
+#[cfg(feature = "async-io")]
+pub use async_io::{AsyncFunction, Retry};
+#[cfg(feature = "async-io")]
+pub(crate) use async_io::{AsyncRules, open_async};
 pub(crate) use function::FunctionOperator;
 pub(crate) use gatherer::open_gatherer;
 pub(crate) use hooks::{Hooks, forward_hooks, hooks};

@@ -1,12 +1,13 @@
 //! The operators of one stage instance.
 
-use std::{rc::Rc, sync::Arc, time::Instant};
+use std::{rc::Rc, sync::Arc, task::Waker, time::Instant};
 
 use super::{
     Execution, Stage,
     exit::Exit,
     link::Link,
     parcel::{Notice, Parcel},
+    waiting::Waiting,
 };
 use crate::{
     basics::{
@@ -20,6 +21,7 @@ pub(super) struct Chain<'a> {
     execution: &'a Arc<Execution>,
     stage: &'a Stage,
     link: &'a Rc<Link>,
+    waker: &'a Waker,
     /// The operators, and then the senders.
     slots: Vec<Rc<Slot>>,
     told_caught_up: bool,
@@ -27,12 +29,12 @@ pub(super) struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    pub(super) fn new(execution: &'a Arc<Execution>, link: &'a Rc<Link>) -> Self {
+    pub(super) fn new(execution: &'a Arc<Execution>, link: &'a Rc<Link>, waker: &'a Waker) -> Self {
         let stage = &execution.graph().stages[link.stage];
         let slot =
             |(index, name)| Rc::new(Slot::new(Arc::clone(name), index, Rc::clone(&link.task)));
         let slots = stage.slot_names().enumerate().map(slot).collect();
-        Self { execution, stage, link, slots, told_caught_up: false, is_finished: false }
+        Self { execution, stage, link, waker, slots, told_caught_up: false, is_finished: false }
     }
 
     pub(super) fn head(&self) -> &Slot {
@@ -59,6 +61,12 @@ impl<'a> Chain<'a> {
             let status = Arc::clone(self.link.task.status());
             slot.open(|| (operator.open)(instance, status, outlets.collect()));
         }
+        if self.stage.is_async {
+            self.head().call(|head| {
+                head.attach(Rc::new(Waiting::new(self.link, self.waker)));
+                Ok(())
+            });
+        }
     }
 
     /// Sends what has gathered, at the current position.
@@ -76,6 +84,15 @@ impl<'a> Chain<'a> {
 
     pub(super) fn is_busy(&self) -> bool {
         self.slots.iter().any(|slot| slot.call(|operator| Ok(operator.is_busy())) == Some(true))
+    }
+
+    pub(super) fn wants_round(&self) -> bool {
+        self.stage.is_async && self.head().call(|head| head.wants_round()) == Some(true)
+    }
+
+    /// Whether all that had come in at the first of these calls has had its effect.
+    pub(super) fn has_passed_backlog(&self) -> bool {
+        !self.stage.is_async || self.head().call(|head| Ok(head.has_passed_backlog())) == Some(true)
     }
 
     pub(super) fn is_finished(&self) -> bool {

@@ -9,6 +9,7 @@ use super::{
     link::Link,
     pace::MAX_SIZE,
     parcel::{Arrival, Notice, Parcel},
+    waiting::is_round_due,
 };
 use crate::basics::error::Result;
 
@@ -50,14 +51,18 @@ impl<'a, 'c> Consumer<'a, 'c> {
         while !link.task.is_halted() {
             if let Some(delivery) = link.next_delivery() {
                 self.deliver(delivery)?;
-            } else if link.is_turn() {
+            } else if link.is_turn() && (!self.stage.is_async || is_round_due(link)) {
                 self.open_gates()?;
                 link.take_turn();
                 for event in self.inputs.take_endings() {
                     self.chain.head().call(|head| head.mark(event));
                 }
                 deadline = self.chain.end_round();
-                if self.inputs.all(Notice::CaughtUp, |_| true) {
+                if self.stage.is_async && self.chain.is_busy() {
+                    // The job has not settled, and is not idle.
+                    execution.count_read();
+                }
+                if self.inputs.all(Notice::CaughtUp, |_| true) && self.chain.has_passed_backlog() {
                     self.chain.caught_up();
                 }
                 if self.inputs.all(Notice::End, |_| true)
@@ -76,7 +81,9 @@ impl<'a, 'c> Consumer<'a, 'c> {
                 ) {
                     break;
                 }
-            } else {
+            } else if !link.rounds.is_wanted(link.round()) && self.chain.wants_round() {
+                link.rounds.want(link.round());
+            } else if !link.task.is_halted() {
                 link.sleep(deadline);
             }
         }

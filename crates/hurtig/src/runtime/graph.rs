@@ -33,6 +33,10 @@ pub(crate) struct Stage {
     pub(crate) inputs: Vec<Input>,
     /// A source is not read until these stages take data.
     pub(crate) held_for: Vec<usize>,
+    /// A source is not read while one of these stages is full.
+    pub(crate) paused_by: Vec<usize>,
+    /// Whether the head's results come from other threads.
+    pub(crate) is_async: bool,
     /// A source that is not read at all.
     pub(crate) is_held: bool,
     /// Those of the head's inputs, in the checkpoint that the job starts from.

@@ -31,6 +31,7 @@ mod spares;
 mod stage;
 mod stamp;
 mod threads;
+mod waiting;
 mod wire;
 mod worker;
 

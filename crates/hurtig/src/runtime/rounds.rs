@@ -33,8 +33,21 @@ enum News {
     Wanted(Round),
     /// This stage no longer holds its data back.
     Opened(usize),
+    /// An instance of an asynchronous stage has become full, or has room again.
+    Full { stage: usize, is_full: bool },
+    /// The instances of an asynchronous stage may emit after this round.
+    Way { stage: usize, round: Round },
     /// From the first worker of one process to those of the others, about one of the alignments.
     Aligned { process: usize, alignment: usize, bulletin: Bulletin },
+}
+
+/// What is known of an asynchronous stage.
+#[derive(Clone, Default)]
+struct Backlog {
+    /// How many instances are full, and how often one has become so.
+    full: usize,
+    overflows: u64,
+    way_given: Option<Round>,
 }
 
 pub(super) struct Rounds {
@@ -44,6 +57,8 @@ pub(super) struct Rounds {
     wanted: Cell<Round>,
     opened: RefCell<Vec<usize>>,
     parts: Cell<u64>,
+    /// By stage.
+    backlogs: RefCell<Vec<Backlog>>,
     /// The stages to wake at the next change of the frontier or the news.
     watchers: RefCell<Vec<Option<Activator>>>,
     post: RefCell<Option<Box<dyn Push<Bincode<News>>>>>,
@@ -56,6 +71,7 @@ impl Rounds {
             wanted: Cell::new(0),
             opened: RefCell::default(),
             parts: Cell::new(0),
+            backlogs: RefCell::new(vec![Backlog::default(); stages]),
             watchers: RefCell::new(vec![None; stages]),
             post: RefCell::new(None),
         })
@@ -90,6 +106,10 @@ impl Rounds {
                     match news.payload {
                         News::Wanted(round) => rounds.note_wanted(round),
                         News::Opened(stage) => rounds.opened.borrow_mut().push(stage),
+                        News::Full { stage, is_full } => rounds.note_full(stage, is_full),
+                        News::Way { stage, round } => {
+                            rounds.backlogs.borrow_mut()[stage].way_given = Some(round);
+                        }
                         News::Aligned { process, alignment, bulletin } => {
                             if relays && process != placement.process {
                                 let group = &execution.graph().alignments[alignment];
@@ -122,6 +142,12 @@ impl Rounds {
 
     fn note_wanted(&self, round: Round) {
         self.wanted.set(self.wanted.get().max(round + 1));
+    }
+
+    fn note_full(&self, stage: usize, is_full: bool) {
+        let Backlog { full, overflows, .. } = &mut self.backlogs.borrow_mut()[stage];
+        *full = if is_full { *full + 1 } else { *full - 1 };
+        *overflows += u64::from(is_full);
     }
 
     fn tell(&self, news: News) {
@@ -171,12 +197,30 @@ impl Rounds {
         self.opened.borrow().contains(&stage)
     }
 
+    pub(super) fn announce_full(&self, stage: usize, is_full: bool) {
+        self.tell(News::Full { stage, is_full });
+    }
+
+    pub(super) fn is_any_full(&self, stages: &[usize]) -> bool {
+        stages.iter().any(|&stage| self.backlogs.borrow()[stage].full > 0)
+    }
+
+    pub(super) fn announce_way(&self, stage: usize, round: Round) {
+        self.tell(News::Way { stage, round });
+    }
+
+    pub(super) fn way_given(&self, stage: usize) -> Option<Round> {
+        self.backlogs.borrow()[stage].way_given
+    }
+
     pub(super) fn count_part(&self) {
         self.parts.set(self.parts.get() + 1);
     }
 
-    /// How many times a stage on this worker had more output than fits a round.
-    pub(super) fn parts(&self) -> u64 {
-        self.parts.get()
+    /// How many times a stage on this worker had more output than fits a round, or one of these
+    /// stages became full.
+    pub(super) fn overflows(&self, stages: &[usize]) -> u64 {
+        let backlogs = self.backlogs.borrow();
+        self.parts.get() + stages.iter().map(|&stage| backlogs[stage].overflows).sum::<u64>()
     }
 }

@@ -22,7 +22,7 @@ use crate::{
 pub(super) fn run(execution: &Arc<Execution>, link: &Rc<Link>, waker: &Waker) {
     let graph = execution.graph();
     let stage = &graph.stages[link.stage];
-    let mut chain = Chain::new(execution, link);
+    let mut chain = Chain::new(execution, link, waker);
     execution.with_barriers(false, |barriers| barriers.wakers.push(waker.clone()));
     if stage.inputs.is_empty() {
         execution.add_source(waker);
@@ -65,10 +65,11 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
         let needed = (round + 1).saturating_sub(ROUNDS_IN_FLIGHT).max(round.min(1));
         link.wait_until(|| link.task.is_halted() || rounds.completed() >= needed);
         let now = Instant::now();
-        pace.observe(rounds.completed(), rounds.parts(), now);
+        pace.observe(rounds.completed(), rounds.overflows(&stage.paused_by), now);
 
         let held = round == 0
             || stage.is_held
+            || rounds.is_any_full(&stage.paused_by)
             || !stage.held_for.iter().all(|&stage| rounds.is_open(stage));
         let limit = if held { 0 } else { pace.size() * workers_per_instance };
         let request = ReadRequest { limit, waker, is_draining: execution.is_draining() };

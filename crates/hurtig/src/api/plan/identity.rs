@@ -54,7 +54,7 @@ impl Plan {
             has_input.push(is_fed || (node.inputs.is_empty() && !is_finished(index)));
             info.is_reopened = is_fed && is_finished(index);
             info.identity = identities[index].as_str().into();
-            info.is_stateful = node.is_stateful();
+            info.is_stateful = node.is_stateful() && !node.is_async();
             info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;
             info.restores_time = !info.is_reopened
                 && match node.kind {
@@ -63,6 +63,7 @@ impl Plan {
                         let twins = [base.to_owned(), format!("{}#2", identities[index])];
                         !identities.iter().any(|other| twins.contains(other))
                     }
+                    Kind::Async { .. } => false,
                     _ => {
                         node.is_stateful()
                             || (node.inputs.iter().any(|edge| edge.port > 0) && !info.shares_name)
@@ -88,7 +89,7 @@ impl Plan {
 
 impl Node {
     pub(super) fn is_stateful(&self) -> bool {
-        matches!(self.kind, Kind::Stateful | Kind::Timed { .. })
+        matches!(self.kind, Kind::Stateful | Kind::Async { .. } | Kind::Timed { .. })
     }
 
     pub(in crate::api) fn is_function(&self) -> bool {

@@ -41,9 +41,11 @@ impl Plan {
             Kind::Source { .. } => ("Data Source", "Source: "),
             Kind::Sink { .. } => ("Data Sink", "Sink: "),
             Kind::Variable(_) => ("Operator", "Broadcast Variable: "),
-            Kind::Stateless | Kind::Stateful | Kind::Timed { .. } | Kind::Timestamps(_) => {
-                ("Operator", "")
-            }
+            Kind::Stateless
+            | Kind::Stateful
+            | Kind::Async { .. }
+            | Kind::Timed { .. }
+            | Kind::Timestamps(_) => ("Operator", ""),
         };
         let predecessors = node.inputs.iter().map(|edge| Predecessor {
             id: edge.tap.node + 1,

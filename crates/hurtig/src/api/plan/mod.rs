@@ -3,6 +3,7 @@
 //! Building a plan never fails on the spot, so that pipelines read as one expression. The first
 //! mistake is kept, with the line that made it, and returned by `execute`.
 
+mod async_io;
 mod check;
 mod cluster;
 mod identity;
@@ -84,6 +85,10 @@ pub(super) enum Kind {
     },
     Stateless,
     Stateful,
+    #[cfg_attr(not(feature = "async-io"), expect(dead_code, reason = "only async I/O is this"))]
+    Async {
+        is_ordered: bool,
+    },
     /// Windows or a join.
     Timed {
         needs_event_time: bool,
@@ -222,7 +227,11 @@ impl Plan {
     }
 
     pub(super) fn parallelism_of(&self, node: usize) -> usize {
-        let node = &self.nodes[node];
+        let own = &self.nodes[node];
+        if own.is_async() && self.would_be_dealt(node) { 1 } else { self.own_parallelism(own) }
+    }
+
+    fn own_parallelism(&self, node: &Node) -> usize {
         match node.parallelism {
             _ if node.is_per_process => self.processes,
             _ if node.is_single() => 1,

@@ -40,6 +40,7 @@ impl Plan {
             stages[stage].parallelism = self.parallelism_of(index);
             stages[stage].stride = self.stride_of(index, job.placement);
             if own == 0 {
+                stages[stage].is_async = node.is_async();
                 stages[stage].is_held = job.is_dry_run && !feeds_variable[index];
                 let saved = restored.and_then(|manifest| manifest.operators.get(&*info.identity));
                 let instances = saved.iter().flat_map(|saved| &saved.instances);
@@ -79,6 +80,14 @@ impl Plan {
         for (source, waiting) in self.held_sources() {
             stages[places[source].0].held_for.push(places[waiting].0);
         }
+        for node in (0..self.nodes.len()).filter(|&node| self.nodes[node].is_async()) {
+            for (&(stage, _), _) in places.iter().zip(self.feeding([node])).filter(|own| own.1) {
+                let source = &mut stages[stage];
+                if source.inputs.is_empty() && !source.paused_by.contains(&places[node].0) {
+                    source.paused_by.push(places[node].0);
+                }
+            }
+        }
         Graph {
             stages,
             placement: job.placement,
@@ -94,7 +103,11 @@ impl Plan {
         let mut heads: Vec<usize> = Vec::new();
         for (index, node) in self.nodes.iter().enumerate() {
             heads.push(match &node.inputs[..] {
-                [only] if self.config.chaining() && self.is_forward(index, only) => {
+                [only]
+                    if self.config.chaining()
+                        && !node.is_async()
+                        && self.is_forward(index, only) =>
+                {
                     heads[only.tap.node]
                 }
                 _ => index,

@@ -28,7 +28,7 @@ impl Plan {
 
     /// The sources of a node's records, if all come without a shuffle and so have their splits,
     /// and whether any come by more than one way.
-    fn splits_into(&self, node: usize) -> Option<(Vec<usize>, bool)> {
+    pub(super) fn splits_into(&self, node: usize) -> Option<(Vec<usize>, bool)> {
         let mut feeds = vec![false; self.nodes.len()];
         feeds[node] = true;
         let (mut sources, mut is_rejoined) = (Vec::new(), false);
