@@ -59,18 +59,14 @@ enum Head {
 impl Bucket {
     #[cfg(feature = "object-store")]
     pub(super) fn open(address: &RemoteAddress<'_>, config: &Config) -> Result<Self, Error> {
-        Ok(Self::of(address.root(), super::objects::connect(address, config)?, config))
+        let (root, store) = (address.root(), super::objects::connect(address, config)?);
+        let (temp_dir, lease_time) = (config.temp_dir(), config.heartbeat_timeout());
+        Ok(Self { root, store, temp_dir, lease_time, heads: Mutex::default() })
     }
 
     #[cfg(not(feature = "object-store"))]
     pub(super) fn open(_: &RemoteAddress<'_>, _: &Config) -> Result<Self, Error> {
         unreachable!("an address is remote only if its scheme's feature is on")
-    }
-
-    #[cfg(any(test, feature = "object-store"))]
-    pub(super) fn of(root: String, store: Arc<dyn Store>, config: &Config) -> Self {
-        let (temp_dir, lease_time) = (config.temp_dir(), config.heartbeat_timeout());
-        Self { root, store, temp_dir, lease_time, heads: Mutex::default() }
     }
 
     pub(super) fn ask_for_head(&self, object: &Object) {

@@ -24,6 +24,3 @@ pub use file::{File, OpenFile};
 pub use lease::Lease;
 pub use location::Location;
 pub(crate) use pending::give_up_when;
-
-#[cfg(test)]
-mod tests;

@@ -1,6 +1,7 @@
 //! Reading text from files, folders and pipes.
 
 mod replay;
+mod watch;
 
 use std::{
     fs::{self, File},

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::Error;
+use crate::{Error, storage::Location};
 
 /// Says what could not be done to which path.
 pub(super) fn failed<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
@@ -81,4 +81,22 @@ pub(super) fn sync_parents(folder: &Path) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// The same calls, for a file that may be in a store.
+pub(super) mod anywhere {
+    use super::{Error, Location, failed};
+
+    pub(in crate::connectors::files) fn has_file(file: &Location) -> Result<bool, Error> {
+        Ok(file.file().map_err(failed("find", file.address()))?.is_some())
+    }
+
+    pub(in crate::connectors::files) fn remove(file: &Location) -> Result<(), Error> {
+        let remote = || file.remove_file().map_err(failed("remove", file.address()));
+        file.as_local().map_or_else(remote, super::remove)
+    }
+
+    pub(in crate::connectors::files) fn sync(file: &Location) -> Result<(), Error> {
+        file.as_local().map_or(Ok(()), super::sync)
+    }
 }

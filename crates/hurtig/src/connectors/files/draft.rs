@@ -104,7 +104,7 @@ impl Draft {
             fence: job.fence(),
             overwriting,
             timing: Timing::of(job),
-            names: PartNames::new(job),
+            names: PartNames::new(job, false),
             new_layout: layout.clone(),
             layout: Mutex::new(layout),
             stage: Mutex::new(stage),

@@ -15,12 +15,12 @@ use super::{
     part_writer::{PartWriter, Rolling},
 };
 use crate::{
-    CheckpointId, Error, ErrorKind, JobContext, Result, RuntimeContext, Sink, TimeDomain,
+    CheckpointId, Error, ErrorKind, JobContext, Result, RuntimeContext, Secret, Sink, TimeDomain,
     connectors::{
         Compression, Lines,
         formats::{EncodedFile, Encoder, TextPart},
     },
-    local_path,
+    storage::Location,
 };
 
 /// Writes each record as a line, exactly once, into files named `part-<checkpoint>-<number>-<job>`.
@@ -106,7 +106,7 @@ impl<T, E, F> FileSink<T, E, F> {
         Self { overwrite: true, ..self }
     }
 
-    /// Starts a new file once one has this size. The default is 128 MiB.
+    /// Starts a new file once one has this size. The default is 128 MiB, and in a store the most is 4 GiB.
     #[doc(alias = "withMaxPartSize")]
     #[must_use]
     pub fn roll_at_size(mut self, bytes: u64) -> Self {
@@ -172,7 +172,11 @@ impl<T: 'static, E: Encoder<T, F>, F: EncodedFile> Sink<T> for FileSink<T, E, F>
         self.buckets.check()?;
         let prepared = self.encoder.prepare(self.compression);
         prepared.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
-        let path = local_path(&self.path)?;
+        let path = Location::new(&self.path, job.config())?;
+        if path.is_remote() {
+            // S3 cannot move a file of over 5 GiB.
+            self.rolling.bytes = self.rolling.bytes.min(4 << 30);
+        }
         let overwriting = Overwriting::of(&path, self.overwrite, job);
         self.folder =
             Some(Arc::new(Folder::claim(path, overwriting, !self.buckets.is_empty(), job)?));
@@ -220,6 +224,8 @@ impl<T: 'static, E: Encoder<T, F>, F: EncodedFile> Sink<T> for FileSink<T, E, F>
 
 impl<T, E, F> fmt::Debug for FileSink<T, E, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSink").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("FileSink")
+            .field("path", &Secret::hide_in(&self.path.to_string_lossy()))
+            .finish_non_exhaustive()
     }
 }

@@ -14,6 +14,7 @@ mod folder;
 mod part_name;
 mod part_writer;
 mod text_file;
+mod upload;
 
 use std::{
     fs::{File, TryLockError},
@@ -25,7 +26,10 @@ pub use file_sink::FileSink;
 pub use text_file::TextFileSink;
 
 use super::listing::Reading;
-use crate::{Error, ErrorKind, JobContext};
+use crate::{
+    Error, ErrorKind, JobContext,
+    storage::{Lease, Location},
+};
 
 /// The hidden folder of a [`FileSink`], inside its output.
 const STAGING: &str = ".inprogress";
@@ -69,12 +73,10 @@ enum Overwriting {
 }
 
 impl Overwriting {
-    fn of(path: &Path, is_chosen: bool, job: &JobContext<'_>) -> Self {
+    fn of(path: &Location, is_chosen: bool, job: &JobContext<'_>) -> Self {
         if !is_chosen && !job.config().overwrite_files() {
             Self::NotChosen
-        } else if Timing::of(job) != Timing::AtEnd
-            && Reading::overlaps(job.job_id(), &crate::storage::Location::local(path))
-        {
+        } else if Timing::of(job) != Timing::AtEnd && Reading::overlaps(job.job_id(), path) {
             Self::TooEarly
         } else {
             Self::Allowed
@@ -126,8 +128,11 @@ fn warn_of_missing(path: &Path) {
 /// Whether a file looks like a sink's output. Overwriting removes nothing else, so a slip in the
 /// path cannot wipe a folder of other things.
 fn is_output(path: &Path) -> bool {
-    let name = file_name(path);
-    path.is_file() && (name.starts_with("part-") || name.parse::<u16>().is_ok())
+    path.is_file() && has_output_name(&file_name(path))
+}
+
+fn has_output_name(name: &str) -> bool {
+    name.starts_with("part-") || name.parse::<u16>().is_ok()
 }
 
 /// Whether a [`FileSink`] of this job has written the file.
@@ -140,12 +145,23 @@ fn lock_folder(folder: &Path, output: &Path) -> Result<File, Error> {
     let handle = File::open(folder).map_err(failed("open", folder))?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
-        Err(TryLockError::WouldBlock) => Err(refusal(
-            output,
-            "another job or sink is writing there, or it is the state directory",
-        )),
+        Err(TryLockError::WouldBlock) => Err(in_use(output)),
         Err(TryLockError::Error(cause)) => Err(failed("lock", folder)(cause)),
     }
+}
+
+/// Likewise in a store.
+fn lease_folder(folder: &Location, output: &Path) -> Result<Lease, Error> {
+    Lease::take(folder).map_err(failed("write to", output))?.ok_or_else(|| in_use(output))
+}
+
+fn check_lease(lease: &Lease, output: &Path) -> Result<(), Error> {
+    let is_held = lease.is_held().map_err(failed("write to", output))?;
+    is_held.then_some(()).ok_or_else(|| in_use(output))
+}
+
+fn in_use(output: &Path) -> Error {
+    refusal(output, "another job or sink is writing there, or it is the state directory")
 }
 
 /// Checks that no sink of the other kind holds its lock on `folder`.

@@ -19,7 +19,7 @@ pub(crate) struct PartName {
     pub(super) checkpoint: u64,
     number: u64,
     pub(super) job: String,
-    /// In a cluster, where a process from an earlier attempt may still be writing.
+    /// In a cluster or a store, where a process from an earlier attempt may still be writing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     attempt: Option<u64>,
 }
@@ -27,6 +27,11 @@ pub(crate) struct PartName {
 impl PartName {
     pub(super) fn while_staged(&self) -> String {
         format!("{self}{}", self.attempt.map(suffix).unwrap_or_default())
+    }
+
+    /// Whether a staged file of this name is from the same attempt.
+    pub(super) fn shares_attempt_with(&self, staged: &str) -> bool {
+        self.attempt.is_none_or(|attempt| staged.ends_with(&suffix(attempt)))
     }
 
     pub(super) fn parse(name: &str) -> Option<Self> {
@@ -58,6 +63,7 @@ pub(super) struct PartNames {
     /// The processes take turns at the numbers.
     count: AtomicU64,
     processes: u64,
+    is_remote: bool,
 }
 
 /// One writer's source of names. It takes what may change between attempts from its own.
@@ -71,12 +77,13 @@ pub(super) struct Namer {
 }
 
 impl PartNames {
-    pub(super) fn new(job: &JobContext<'_>) -> Arc<Self> {
+    pub(super) fn new(job: &JobContext<'_>, is_remote: bool) -> Arc<Self> {
         Arc::new(Self {
             job: job.job_id().to_string(),
             committed: job.restored().map_or(0, |checkpoint| checkpoint.0).into(),
             count: AtomicU64::new(job.config().process_index() as u64),
             processes: job.config().processes() as u64,
+            is_remote,
         })
     }
 
@@ -96,7 +103,7 @@ impl PartNames {
         Namer {
             names: Arc::clone(self),
             job: rt.job_id().to_string(),
-            attempt: self.is_cluster().then(|| rt.attempt_id()),
+            attempt: (self.is_cluster() || self.is_remote).then(|| rt.attempt_id()),
             last_checkpoint: rt.restored_checkpoint().unwrap_or(self.last_commit()),
         }
     }

@@ -95,7 +95,7 @@ impl<T, E: Encoder<T, F>, F: EncodedFile> PartWriter<T, E, F> {
     /// Ends every file, and gives up those that have not been published.
     pub(super) fn hand_over(&mut self, checkpoint: CheckpointId) -> Result<Option<Parts>, Error> {
         let all = mem::take(&mut self.growing);
-        self.roll(all.into_values())?;
+        self.end(all.into_values())?;
         self.namer.last_checkpoint = checkpoint;
         Ok(self.folder.transaction(mem::take(&mut self.rolled), self.has_finished))
     }
@@ -134,7 +134,14 @@ impl<T, E: Encoder<T, F>, F: EncodedFile> PartWriter<T, E, F> {
         self.roll(ending)
     }
 
+    /// Sending the files to a store is what holds a job back that writes faster than that takes them.
     fn roll(&mut self, files: impl IntoIterator<Item = Growing<F>>) -> Result<(), Error> {
+        let before = self.rolled.len();
+        self.end(files)?;
+        self.folder.send(&self.rolled[before..])
+    }
+
+    fn end(&mut self, files: impl IntoIterator<Item = Growing<F>>) -> Result<(), Error> {
         for mut file in files {
             self.held -= file.held();
             file.write_out(&self.folder, true)?;

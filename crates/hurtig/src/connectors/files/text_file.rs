@@ -12,6 +12,7 @@ use super::{
     draft::{Addition, Draft, Extent, Layout},
     part_name::{Namer, PartName},
     refusal,
+    upload::Upload,
 };
 use crate::{
     CheckpointId, JobContext, OperatorState, OperatorStates, Result, RuntimeContext, Sink, Stream,
@@ -20,7 +21,7 @@ use crate::{
         line_writer::{Destination, LineWriter},
         listing::Reading,
     },
-    local_path,
+    storage::Location,
 };
 
 /// Writes each record as a line, exactly once. With one instance the path is a file. With more,
@@ -29,7 +30,8 @@ use crate::{
 ///
 /// A job with a state directory appends to the files at each checkpoint. Without one, a job with
 /// bounded input publishes the path at its successful end, and an endless job appends as records
-/// come. For whole files only, use [`FileSink`](super::FileSink).
+/// come. For whole files only, use [`FileSink`](super::FileSink). So must any job that writes to a
+/// store, unless it is one process with bounded input and no state directory.
 ///
 /// Another job's output is refused, unless [`Self::overwrite`] or `fs.overwrite-files` is set.
 #[derive(Debug)]
@@ -37,12 +39,13 @@ pub struct TextFileSink {
     path: PathBuf,
     overwrite: bool,
     draft: Option<Arc<Draft>>,
+    upload: Option<Upload>,
 }
 
 impl TextFileSink {
     /// A sink to this path. Its parent folders are created if need be.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().to_owned(), overwrite: false, draft: None }
+        Self { path: path.as_ref().to_owned(), overwrite: false, draft: None, upload: None }
     }
 
     /// Replaces what is at the path, when the new output is published.
@@ -72,18 +75,22 @@ impl<T: Display> Sink<T> for TextFileSink {
     type Transaction = Addition;
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        let path = local_path(&self.path)?;
+        let location = Location::new(&self.path, job.config())?;
+        let mut path = location.address().to_owned();
         if job.is_checkpointed()
             && job.restored().is_some()
-            && Reading::lists(job.job_id(), &crate::storage::Location::local(&path))
+            && Reading::lists(job.job_id(), &location)
         {
             let problem = "it is inside the input, where the job would read it; move it out";
             return Err(refusal(&path, problem).into());
         }
-        let overwriting = Overwriting::of(&path, self.overwrite, job);
+        let overwriting = Overwriting::of(&location, self.overwrite, job);
         let is_folder = job.parallelism() > 1
             || job.config().always_create_directory()
-            || path.to_string_lossy().ends_with(is_separator);
+            || self.path.to_string_lossy().ends_with(is_separator);
+        if location.is_remote() {
+            path = self.upload.insert(Upload::claim(location, overwriting, job)?).path();
+        }
         let layout = Layout { is_folder, lengths: vec![0; job.parallelism()] };
         self.draft = Some(Arc::new(Draft::claim(&path, overwriting, layout, job)?));
         Ok(())
@@ -129,11 +136,13 @@ impl<T: Display> Sink<T> for TextFileSink {
     }
 
     fn finish(&self) -> Result {
-        Ok(self.draft().finish()?)
+        self.draft().finish()?;
+        Ok(self.upload.iter().try_for_each(Upload::send)?)
     }
 
     fn close(&self) {
         self.draft().release();
+        self.upload.iter().for_each(Upload::release);
     }
 }
 

@@ -85,7 +85,10 @@ impl Listing {
             if !pattern::has_wildcard(path.address().as_os_str()) || exists()? {
                 let files = self.files_under(path)?;
                 if files.is_empty() && !self.is_watched && !exists()? {
-                    return Err(unreadable(path)(io::ErrorKind::NotFound.into()));
+                    return Err(unreadable(path)(io::Error::new(
+                        io::ErrorKind::NotFound,
+                        "nothing is there",
+                    )));
                 }
                 found.push((path.clone(), files));
                 continue;

@@ -4,20 +4,16 @@
 //! that was cut short, and can tell a file that a consumer has taken from one that was lost with
 //! staging. A job that stops early leaves it in the output folder, and one that finishes removes it.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
-
 use serde::{Deserialize, Serialize};
 
-use super::Part;
+use super::{Folder, Part};
 use crate::{
-    CheckpointId, Error, ErrorKind, Fence,
+    CheckpointId, Error, ErrorKind,
     connectors::files::{
         RECEIPT, STAGING,
-        disk::{self, failed, if_found},
+        disk::{anywhere, failed, if_found},
     },
+    storage::Location,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -33,32 +29,36 @@ pub(super) struct Receipt {
 
 impl Receipt {
     /// Where it is while its commit may be incomplete.
-    pub(super) fn staged(folder: &Path) -> PathBuf {
+    pub(super) fn staged(folder: &Location) -> Location {
         folder.join(STAGING).join(RECEIPT)
     }
 
-    pub(super) fn latest(folder: &Path) -> Result<Option<Self>, Error> {
+    pub(super) fn latest(folder: &Location) -> Result<Option<Self>, Error> {
         let staged = Self::read(&Self::staged(folder))?;
         if staged.is_some() { Ok(staged) } else { Self::read(&folder.join(RECEIPT)) }
     }
 
-    pub(super) fn read(path: &Path) -> Result<Option<Self>, Error> {
-        let bytes = if_found(fs::read(path)).map_err(failed("read", path))?;
+    pub(super) fn read(path: &Location) -> Result<Option<Self>, Error> {
+        let bytes = if_found(path.read()).map_err(failed("read", path.address()))?;
         bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(|cause| {
-            let message = format!("{} is damaged; remove it", path.display());
+            let message = format!("{path} is damaged; remove it");
             Error::new(ErrorKind::Invalid, message).caused_by(cause)
         })
     }
 
-    pub(super) fn write(&self, folder: &Path, fence: &Fence) -> Result<(), Error> {
-        let path = Self::staged(folder);
-        let draft = path.with_extension("new");
+    pub(super) fn write(&self, folder: &Folder) -> Result<(), Error> {
+        let path = Self::staged(&folder.path);
         let json = serde_json::to_vec(self).expect("it has only text and numbers");
-        fs::write(&draft, json).map_err(failed("write to", &draft))?;
-        disk::sync(&draft)?;
-        fence.check()?;
-        fs::rename(&draft, &path).map_err(failed("write to", &path))?;
-        disk::sync(&folder.join(STAGING))
+        if path.is_remote() {
+            folder.check_fence()?;
+            return path.write(&json).map_err(failed("write to", path.address()));
+        }
+        let draft = Location::local(path.address().with_extension("new"));
+        draft.write(&json).map_err(failed("write to", draft.address()))?;
+        anywhere::sync(&draft)?;
+        folder.check_fence()?;
+        draft.rename(&path).map_err(failed("write to", path.address()))?;
+        anywhere::sync(&folder.staging)
     }
 
     /// Whether the commit of this file has begun.
@@ -67,14 +67,16 @@ impl Receipt {
     }
 
     /// Moves it out of staging, which is about to go.
-    pub(super) fn leave(folder: &Path) -> Result<(), Error> {
+    pub(super) fn leave(folder: &Location) -> Result<(), Error> {
         let path = folder.join(RECEIPT);
-        let moved = if_found(fs::rename(Self::staged(folder), &path));
-        moved.map_err(failed("write to", &path))?.map_or(Ok(()), |()| disk::sync(folder))
+        let moved = if_found(Self::staged(folder).rename(&path));
+        moved
+            .map_err(failed("write to", path.address()))?
+            .map_or(Ok(()), |()| anywhere::sync(folder))
     }
 
-    pub(super) fn remove(folder: &Path) -> Result<(), Error> {
-        disk::remove(&folder.join(RECEIPT))?;
-        disk::remove(&Self::staged(folder))
+    pub(super) fn remove(folder: &Location) -> Result<(), Error> {
+        anywhere::remove(&folder.join(RECEIPT))?;
+        anywhere::remove(&Self::staged(folder))
     }
 }

@@ -1,1 +1,0 @@
-//! Against a store in memory.
