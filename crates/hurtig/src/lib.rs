@@ -82,6 +82,11 @@ pub use state::{
     Map, MapState, OperatorState, OperatorStates, ReadOnlyBroadcastStates, Reducing, ReducingState,
     StateHandles, Timer, TimerService, Timers, Ttl, ValueState,
 };
+#[cfg(feature = "async-io")]
+pub use {
+    api::AsyncStream,
+    operators::{AsyncFunction, Retry},
+};
 
 /// What most jobs need, for `use hurtig::prelude::*`.
 pub mod prelude {
@@ -103,6 +108,8 @@ pub mod prelude {
             TumblingWindows, Window,
         },
     };
+    #[cfg(feature = "async-io")]
+    pub use crate::{AsyncFunction, Retry};
 }
 
 /// Runs the code in the README and the guide as doc tests.

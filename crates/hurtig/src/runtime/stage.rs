@@ -58,6 +58,7 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
     let workers_per_instance = execution.graph().workers().div_ceil(stage.parallelism);
     let mut pace = Pace::new(execution.graph().workers());
     let (mut deadline, mut participant) = (None, Participant::default());
+    let mut had_backlog = false;
     link.take_turn();
     chain.open();
     while !link.task.is_halted() {
@@ -79,7 +80,9 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
             chain.head().call(|source| source.read(request))
         };
         let Some(read) = read else { return };
-        let is_busy = read.emitted || read.more || read.finished;
+        // Only the end of a round tells the data that waits for the backlog.
+        let has_caught_up = std::mem::replace(&mut had_backlog, read.backlog) && !read.backlog;
+        let is_busy = read.emitted || read.more || read.finished || has_caught_up;
         if is_busy || read.loading {
             execution.count_read();
         }
