@@ -22,7 +22,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | read and write | [`connectors`], [`Source`], [`Sink`] |
+//! | read and write | [`connectors`], [`Source`], [`Sink`], [`storage`] |
 //! | transform | [`Stream`], [`ProcessFunction`] |
 //! | remember things per key | [`KeyedStream`], [`KeyedProcessFunction`], [`RuntimeContext`] |
 //! | apply rules that change | [`Stream::broadcast`], [`KeyedBroadcastProcessFunction`] |
