@@ -23,6 +23,9 @@ const SEPARATORS: [u8; 4] = *b"\t;|,";
 /// This many are looked at for the decimal mark.
 const SAMPLE_LINES: usize = 1_000;
 
+/// The magic number, and the first byte of a page or a footer.
+const PARQUET_START: &str = "PAR1\x15";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub(crate) separator: u8,
@@ -84,6 +87,10 @@ impl Sniffer {
 
     /// `None` if the text has yet to show it.
     pub(crate) fn is_json(&self, start: &str) -> Option<bool> {
+        if start.starts_with(PARQUET_START) {
+            // Then its layout is looked for, and it is refused as a whole.
+            return Some(false);
+        }
         let by_content = || start.trim_start().chars().next().map(|first| first == '{');
         self.format.kind.map(|kind| kind == Kind::JsonLines).or_else(by_content)
     }
@@ -91,6 +98,13 @@ impl Sniffer {
     /// Takes the first lines. The result is `None` if it needs more, or if they are all and blank.
     pub(crate) fn layout(&self, lines: &[String], are_all: bool) -> Result<Option<Layout>, String> {
         let Some(first) = lines.iter().find(|line| !is_blank(line)) else { return Ok(None) };
+        if first.starts_with(PARQUET_START) {
+            return Err(
+                "it is a Parquet file; read it with `read_parquet`, or give it a name that \
+                        ends in `.parquet` for `--input`; both need the cargo feature `parquet`"
+                    .into(),
+            );
+        }
         let is_last_try = are_all || lines.len() >= HEADER_LINES;
         let separators = self.format.separator.map_or(SEPARATORS.to_vec(), |own| vec![own as u8]);
         let (header, separator) = match self.shape {
@@ -161,8 +175,8 @@ fn rows(lines: &[String], separator: u8) -> impl Iterator<Item = String> {
 fn no_header(fields: &[&str], first_line: &str) -> String {
     if first_line.trim_start().starts_with('[') {
         return "it is one JSON array; JSON Lines has one record on each line".into();
-    } else if first_line.starts_with("PAR1") || first_line.starts_with("PK\x03\x04") {
-        return "it is Parquet, a workbook or a zip archive; save it as CSV or JSON Lines".into();
+    } else if first_line.starts_with("PK\x03\x04") {
+        return "it is a workbook or a zip archive; save it as CSV or JSON Lines".into();
     }
     format!(
         "none of its first {HEADER_LINES} lines is a header with `{}`; add one, or use {}",

@@ -1,6 +1,6 @@
 //! Timestamps in files.
 
-use std::{cell::RefCell, fmt, rc::Rc};
+use std::{cell::RefCell, fmt, sync::Arc};
 
 use jiff::{
     civil::DateTime,
@@ -30,17 +30,20 @@ pub struct Moment(pub Timestamp);
 pub(super) const MOMENT: &str = "hurtig::Moment";
 
 /// The options of a [`Format`] for times, if it has any.
-pub(crate) struct TimeRules(Option<Rc<Rules>>);
+#[derive(Clone, Default)]
+pub(crate) struct TimeRules(Option<Arc<Rules>>);
 
 #[derive(Default)]
 struct Rules {
     format: Option<String>,
     zone: Option<TimeZone>,
+    /// How a zone is given, where that is not with a [`Format`].
+    zone_option: Option<&'static str>,
 }
 
 thread_local! {
     /// Serde has no way to pass them to a field.
-    static RULES: RefCell<Option<Rc<Rules>>> = const { RefCell::new(None) };
+    static RULES: RefCell<Option<Arc<Rules>>> = const { RefCell::new(None) };
 }
 
 impl TimeRules {
@@ -59,14 +62,25 @@ impl TimeRules {
         };
         let (zone, format) =
             (format.time_zone.as_ref().map(find).transpose()?, format.time_format.clone());
-        Ok(Self((zone.is_some() || format.is_some()).then(|| Rc::new(Rules { format, zone }))))
+        Ok(Self(
+            (zone.is_some() || format.is_some())
+                .then(|| Arc::new(Rules { format, zone, zone_option: None })),
+        ))
+    }
+
+    /// Has the error for a missing zone name another option.
+    #[cfg(feature = "avro")]
+    pub(crate) fn named_by(self, option: &'static str) -> Self {
+        Self(
+            self.0.or_else(|| Some(Rules { zone_option: Some(option), ..Rules::default() }.into())),
+        )
     }
 
     /// They hold while one record is parsed.
     #[inline]
     pub(crate) fn apply<T>(&self, parse: impl FnOnce() -> T) -> T {
         let _guard = self.0.as_ref().map(|rules| {
-            RULES.set(Some(Rc::clone(rules)));
+            RULES.set(Some(Arc::clone(rules)));
             scopeguard::guard((), |()| RULES.set(None))
         });
         parse()
@@ -124,10 +138,8 @@ impl Rules {
             // When the clocks change, a time may come twice or never.
             (None, Some(zone)) => zone.to_ambiguous_timestamp(time).unambiguous(),
             (None, None) => {
-                return Err(format!(
-                    "it has no offset; give its zone with {}",
-                    option("time_zone")
-                ));
+                let remedy = self.zone_option.map_or_else(|| option("time_zone"), String::from);
+                return Err(format!("it has no offset; give its zone with {remedy}"));
             }
         };
         timestamp.map(millis).map_err(|cause| cause.to_string())

@@ -1,6 +1,6 @@
 //! A stored value, as serde sees it.
 
-use std::{cell::RefCell, ptr, rc::Rc};
+use std::{ptr, sync::OnceLock};
 
 use serde::{
     Deserializer,
@@ -34,23 +34,37 @@ pub(crate) enum Wanted {
     Enum(&'static [&'static str]),
 }
 
-/// For each stored field that is read, its index and the name under which it is.
-pub(crate) type Picked = Rc<[(usize, &'static str)]>;
+/// Remembers which fields of a stored struct mean which of a type's, for each type that reads it.
+#[derive(Debug, Default)]
+pub(crate) struct FieldNames(OnceLock<Box<Picked>>);
 
-/// Remembers which fields of a stored struct mean which of a type's.
-#[derive(Default)]
-pub(crate) struct FieldNames(RefCell<Option<(&'static [&'static str], Picked)>>);
+#[derive(Debug)]
+struct Picked {
+    fields: &'static [&'static str],
+    pairs: Vec<(usize, &'static str)>,
+    others: FieldNames,
+}
 
 impl FieldNames {
+    /// For each stored field that is read, its index and the name under which it is.
     #[inline]
     pub(crate) fn pick<'a>(
         &self,
         fields: &'static [&'static str],
         stored: impl Iterator<Item = &'a str> + Clone,
-    ) -> Outcome<Picked> {
-        match &mut *self.0.borrow_mut() {
-            Some((own, picked)) if ptr::eq(*own, fields) => Ok(Rc::clone(picked)),
-            last => Ok(Rc::clone(&last.insert((fields, Self::pair(fields, stored)?.into())).1)),
+    ) -> Outcome<&[(usize, &'static str)]> {
+        let mut next = self;
+        loop {
+            match next.0.get() {
+                Some(own) if ptr::eq(own.fields, fields) || own.fields == fields => {
+                    return Ok(&own.pairs);
+                }
+                Some(own) => next = &own.others,
+                None => {
+                    let pairs = Self::pair(fields, stored.clone())?;
+                    next.0.get_or_init(|| Picked { fields, pairs, others: Self::default() }.into());
+                }
+            }
         }
     }
 

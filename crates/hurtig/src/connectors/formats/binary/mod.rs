@@ -5,7 +5,7 @@
 //! The rules by which a stored value becomes a field's are those of [`Scalar`], in both formats.
 
 #![cfg_attr(
-    feature = "parquet",
+    not(all(feature = "avro", feature = "parquet")),
     allow(dead_code, unused_imports, reason = "each format uses a part")
 )]
 

@@ -32,6 +32,8 @@ pub(crate) enum Scalar<'a> {
         per_second: i64,
         is_utc: bool,
     },
+    /// What it is, which no type can hold.
+    Unreadable(&'static str),
     /// Days since 1970 began.
     Date(i64),
     TimeOfDay {
@@ -136,6 +138,7 @@ impl Scalar<'_> {
                 let (whole, fraction) = digits.split_at(digits.len() - scale);
                 format!("{sign}{whole}.{fraction}")
             }
+            Self::Unreadable(what) => return Err(Fault::new(format!("{what} cannot be read"))),
             Self::Text(own) => own.into(),
             Self::Bytes(own) => own.escape_ascii().to_string(),
             Self::Time { is_utc: true, .. } => format!("{}Z", self.on_clock()?),
@@ -155,6 +158,7 @@ impl Scalar<'_> {
                     "`{shown}` is a time, not {wanted}; make the field a `Moment` or a `String`"
                 )
             }
+            Self::Unreadable(what) => format!("{what} cannot be read"),
             Self::Text(_) => format!("`{shown}` is text, not {wanted}"),
             _ => format!("`{shown}` is not {wanted}"),
         })

@@ -12,8 +12,9 @@ pub(crate) trait Target: Sized {
 
     fn begin(self, compound: Compound) -> Outcome<Self::Parts>;
 
-    /// Says that the next integer is a [`Moment`](crate::connectors::Moment).
-    fn for_moment(self) -> Self {
+    /// Says that the value is wrapped in a struct or a variant of this name, such as `Moment`.
+    #[inline]
+    fn wrapped_in(self, _name: &'static str) -> Self {
         self
     }
 }
@@ -145,18 +146,22 @@ impl<T: Target> Serializer for Adapter<T> {
     }
 
     #[inline]
-    fn serialize_newtype_struct<V: Serialize + ?Sized>(self, name: &str, value: &V) -> Outcome {
-        write(value, if name == "Moment" { self.0.for_moment() } else { self.0 })
+    fn serialize_newtype_struct<V: Serialize + ?Sized>(
+        self,
+        name: &'static str,
+        value: &V,
+    ) -> Outcome {
+        write(value, self.0.wrapped_in(name))
     }
 
     fn serialize_newtype_variant<V: Serialize + ?Sized>(
         self,
         _: &str,
         _: u32,
-        _: &str,
+        name: &'static str,
         value: &V,
     ) -> Outcome {
-        value.serialize(self)
+        write(value, self.0.wrapped_in(name))
     }
 }
 
