@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::ops::Deref;
+use std::process::Command;
 
-use crate::Server;
 use crate::java::{JavaProgram, SHORT_LIVED};
 use crate::port::Port;
 use crate::server::{Folder, Launch};
+use crate::{Server, write};
 
 pub(crate) const CLUSTER: JavaProgram = JavaProgram {
     class: "Hdfs",
@@ -33,6 +34,8 @@ impl Hdfs {
         let mut command = CLUSTER.command(&SHORT_LIVED);
         command.args([name_node.to_string(), data_node.to_string()]);
         let folder = Folder::new("hdfs");
+        // The shell insists on finding this file among its classes.
+        write(&folder.path().join("core-site.xml"), "<configuration/>");
         let ready = folder.path().join("ready");
         let launch = Launch::new(command, move || fs::remove_file(&ready).is_ok());
         Self { server: Server::start(folder, launch), name_node, _data_node: data_node }
@@ -46,6 +49,15 @@ impl Hdfs {
     /// `hdfs://127.0.0.1:port`.
     pub fn url(&self) -> String {
         format!("hdfs://{}", self.name_node)
+    }
+
+    /// Hadoop's own client, `hdfs dfs`, for arguments such as `-put` and `-cat`.
+    pub fn shell(&self) -> Command {
+        let path = format!("-Xbootclasspath/a:{}", self.folder().display());
+        let options = [&SHORT_LIVED[..], &[&path]].concat();
+        let mut command = CLUSTER.other_command("org.apache.hadoop.fs.FsShell", &options);
+        command.args(["-fs", &self.url(), "-D", "dfs.replication=1"]);
+        command
     }
 }
 

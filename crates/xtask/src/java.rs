@@ -20,12 +20,17 @@ pub(crate) struct JavaProgram {
 
 impl JavaProgram {
     pub(crate) fn command(&self, options: &[&str]) -> Command {
+        self.other_command(self.class, options)
+    }
+
+    /// Runs another class from the program's libraries.
+    pub(crate) fn other_command(&self, class: &str, options: &[&str]) -> Command {
         let mut command = Command::new(required("java"));
         command
             .args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"])
             .args(["-Djava.io.tmpdir=.", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"])
             .args(options)
-            .args(["-cp", &self.class_path(), self.class]);
+            .args(["-cp", &self.class_path(), class]);
         command
     }
 

@@ -121,13 +121,14 @@ print([(o['Key'], o['Size']) for o in s3.list_objects_v2(Bucket='bucket')['Conte
 }
 
 #[test]
-fn hdfs_comes_back_on_its_port() {
+fn hdfs_keeps_a_file_through_a_kill() {
     let hdfs = Hdfs::start();
     assert_listens_on_loopback_alone(&hdfs);
+    run_with_input(hdfs.shell().args(["-put", "-", "/a"]), "text");
     hdfs.kill();
     assert!(TcpStream::connect(hdfs.address()).is_err());
     hdfs.restart();
-    assert!(TcpStream::connect(hdfs.address()).is_ok());
+    assert_eq!(run(hdfs.shell().args(["-cat", "/a"])), "text");
 }
 
 #[test]
