@@ -54,6 +54,8 @@ pub(crate) struct TimestampOperator<T, G, F> {
     /// The active splits, slowest first, except the one whose records are being handled.
     order: BTreeSet<(Timestamp, SplitId)>,
     unreported: Vec<SplitId>,
+    /// For each source, the greatest watermark of its splits that have finished.
+    finished: HashMap<u16, Timestamp>,
     /// Whether the last round ended with no split at all.
     had_no_splits: bool,
     is_finished: bool,
@@ -112,6 +114,7 @@ where
             splits: HashMap::default(),
             order: BTreeSet::new(),
             unreported: Vec::new(),
+            finished: HashMap::default(),
             had_no_splits: false,
             is_finished: false,
             deferred: Vec::new(),
@@ -150,7 +153,11 @@ where
                 split.watermark = split.watermark.max(watermark);
                 self.order.extend(was_active.then_some((split.watermark, id)));
             }
-            SplitEvent::Finished => drop(self.splits.remove(&id)),
+            SplitEvent::Finished => {
+                let greatest = self.finished.entry(id.source).or_insert(NO_TIME);
+                *greatest = split.watermark.max(*greatest);
+                self.splits.remove(&id);
+            }
             SplitEvent::Active | SplitEvent::Idle => {}
         }
         self.catch_up(at);
@@ -304,10 +311,12 @@ where
         let has_no_splits = self.order.is_empty() && self.splits.is_empty();
         let may_end = !mem::replace(&mut self.had_no_splits, has_no_splits) && has_no_splits;
         if self.order.is_empty() && !may_end {
-            self.out.advance(
-                0,
-                self.splits.values().map(|split| split.watermark).max().unwrap_or(NO_TIME),
-            );
+            // A source that has ended must not make the records of an idle one late.
+            let of_source =
+                |id: &SplitId| self.finished.get(&id.source).copied().unwrap_or(NO_TIME);
+            let idle = self.splits.iter().map(|(id, own)| own.watermark.max(of_source(id))).max();
+            let finished = self.finished.values().copied().min();
+            self.out.advance(0, idle.or(finished).unwrap_or(NO_TIME));
             self.out.set_idle(0, true);
         }
         Self::emit(&self.outlet, &mut self.out, &mut self.empty);

@@ -328,3 +328,19 @@ fn the_future_starts_where_the_strategy_says_and_only_for_live_inputs() {
         assert_eq!((result.late_records(), result.future_records()), late_and_future);
     }
 }
+
+#[test]
+fn a_watched_folder_whose_files_have_all_ended_has_the_greatest_of_their_watermarks() {
+    let scratch = Scratch::new();
+    scratch.write("a", "100\n200\n");
+    scratch.write("b", "0\n".repeat(50_000) + "99\n");
+    let env = environment(2);
+    let source = TextSource::file(scratch.path("")).watch(Duration::from_millis(10));
+    let times = env.read_text(source).lines().try_map(|line| Ok(line.parse()?));
+    let strategy = WatermarkStrategy::monotonous().idleness(Duration::from_millis(20));
+    let windows = tens(times.assign_timestamps_and_watermarks(strategy, |&time| time)).collect();
+    let job = start(env);
+    let fired = next_records(&windows, 3);
+    assert_eq!(sorted(fired), [(0, 50_000), (90, 1), (100, 1)]);
+    cancel(job);
+}
