@@ -105,8 +105,7 @@ impl Tail {
             self.range(start, self.size - 8).map_err(|cause| unreadable(&self.name, cause))?;
         match schema_depth(&footer) {
             None => Err(self.damaged("its footer makes no sense")),
-            // A list or a map takes two levels.
-            Some(depth) if depth > 2 * MAX_DEPTH + 1 => Err(too_deep(&self.name)),
+            Some(depth) if depth > MAX_DEPTH => Err(too_deep(&self.name)),
             Some(_) => parse(&footer).map_err(|cause| self.damaged(cause)),
         }
     }

@@ -28,6 +28,7 @@ fn avro() {
         reading::damaged_and_hostile_bytes_are_dead_letters,
         writing::the_schema_is_made_from_the_type_and_registered,
         writing::a_record_is_fitted_to_the_latest_schema,
+        writing::a_given_schema_takes_flattened_structs_and_bare_bytes,
         writing::random_records_come_back,
         registry::one_that_is_down_is_waited_for_and_makes_no_dead_letter,
         registry::tls_and_a_login_work_and_stay_secret,

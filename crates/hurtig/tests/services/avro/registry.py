@@ -65,6 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
         path = [unquote(part) for part in urlsplit(self.path).path.split("/")[1:]]
         print(self.command, self.path, flush=True)
+        reply: object
         if sys.argv[1:] and self.headers["Authorization"] != LOGIN:
             status, reply = 401, {"error_code": 401, "message": "Unauthorized"}
         else:

@@ -98,6 +98,37 @@ register("fitted-value", record("Payment",
     assert_eq!(rig.read::<Payment>("fitted", rig.avro()).unwrap().0, payments);
 }
 
+pub(super) fn a_given_schema_takes_flattened_structs_and_bare_bytes(rig: &Rig<'_>) {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Change {
+        from: Status,
+        to: Status,
+        #[serde(flatten)]
+        item: Item,
+    }
+    let schema = r#"{"type": "record", "name": "Change", "namespace": "shop", "fields": [
+        {"name": "name", "type": {"type": "string", "avro.java.string": "String"}},
+        {"name": "to", "type": {"type": "enum", "name": "Status", "symbols": ["Other", "Paid"]}},
+        {"name": "from", "type": "Status"},
+        {"name": "price", "type": "string"}]}"#;
+    let changes =
+        [Change { from: Status::Other, to: Status::Paid, item: full_order(0).items.remove(0) }];
+    ["given", "bare"].into_iter().for_each(|topic| rig.kafka.create_topic(topic, 1));
+    assert_says(
+        rig.write("given", rig.avro().schema("{"), &changes).unwrap_err(),
+        "schema is not valid",
+    );
+    rig.write("given", rig.avro().schema(schema), &changes).unwrap();
+    let shown = rig.python(r#"for own in consume("given"): print(*own.values())"#);
+    assert_eq!(shown, ["tea Paid Other -3.50"]);
+    assert_eq!(rig.read::<Change>("given", rig.avro()).unwrap().0, changes);
+
+    let bytes = [vec![b'x'; 200]];
+    rig.write("bare", rig.avro(), &bytes).unwrap();
+    assert_eq!(xtask::run(rig.kafka.kcat().args(["-C", "-e", "-t", "bare", "-f", "%S"])), "205");
+    assert_eq!(rig.read::<Vec<u8>>("bare", rig.avro()).unwrap().0, bytes);
+}
+
 pub(super) fn random_records_come_back(rig: &Rig<'_>) {
     type Pair = (Option<i8>, char);
     type Record = (i64, u32, Option<bool>, Vec<Vec<Pair>>, BTreeMap<String, Pair>, Vec<u8>, (f32,));

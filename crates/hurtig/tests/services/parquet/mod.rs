@@ -97,6 +97,9 @@ fn files_of_pyarrow_are_read() {
         &[orders(), orders(), orders()].concat(),
     );
 
+    let deep = local::<serde_json::Value>(scratch.path("deep")).unwrap();
+    assert_eq!(deep[0].pointer(&"/a".repeat(64)).unwrap(), 1);
+
     type Times = (Moment, Moment, Moment, Moment, Moment, Moment, String);
     assert_says(local::<Times>(scratch.path("times")).unwrap_err(), "times:1: column `local`");
     let times =

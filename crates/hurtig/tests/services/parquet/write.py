@@ -58,4 +58,8 @@ nested = pa.table(
 save("nested/new", nested)
 save("nested/old", nested, use_compliant_nested_type=False, store_decimal_as_integer=True)
 save("nested/bare", nested, store_schema=False)
+deep = pa.array([1])
+for _ in range(63):
+    deep = pa.StructArray.from_arrays([deep], ["a"])
+save("deep", pa.table({"a": deep}), store_schema=False)
 save("nested/empty", nested.slice(0, 0))
