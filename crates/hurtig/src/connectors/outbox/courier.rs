@@ -17,6 +17,8 @@ pub(super) const CHUNK_BYTES: usize = 16 << 20;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 50 });
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Enough to replace a connection that has been closed for being idle.
+const PATIENCE_AT_STOP: Duration = Duration::from_secs(1);
 const NOTICE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Courier {
@@ -226,7 +228,7 @@ impl Courier {
             self.halt.check()?;
             thread::sleep(rest.min(POLL));
         }
-        if self.halt.is_stopping() {
+        if self.halt.is_stopping() && now - outage.since >= PATIENCE_AT_STOP {
             let message = format!("the job has stopped before {} got all its output", self.target);
             return Err(Error::new(ErrorKind::Cancelled, message).caused_by(error));
         }

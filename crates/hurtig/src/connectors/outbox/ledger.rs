@@ -8,6 +8,7 @@ use super::{
 use crate::Error;
 
 /// One checkpoint's output.
+#[derive(Clone, Default)]
 pub(super) struct Epoch {
     pub(super) checkpoint: u64,
     /// Where the output stood before it. A savepoint does not say, and has no logs.

@@ -18,22 +18,20 @@ mod courier;
 mod gate;
 mod ledger;
 mod log;
+mod methods;
 mod relay;
 mod server;
 mod store;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod writer;
 
 use std::{
     fmt::Display,
     hash::{BuildHasher, RandomState},
     ops::Range,
-    sync::{
-        Arc, Mutex,
-        mpsc::{RecvTimeoutError, channel},
-    },
-    thread,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -43,10 +41,12 @@ use courier::Courier;
 use gate::Gate;
 use ledger::{Epoch, Ledger};
 use log::{Log, LogWriter, Merged};
+pub(crate) use methods::{delivery_options, flushing, two_phase_commit};
 use relay::Relay;
 use serde::{Deserialize, Serialize};
 pub(crate) use server::{Dial, Fault, Halt, Marker, Server};
 use store::Store;
+use threads::{aside, spawn};
 use writer::Route;
 pub(crate) use writer::Writer;
 use xxhash_rust::xxh3::xxh3_64;
@@ -96,8 +96,8 @@ pub(crate) struct Outbox {
     couriers: Couriers,
     store: Store,
     instances: Range<usize>,
-    /// Whether it is a process of a cluster that has nowhere to share its logs.
-    is_on_its_own: bool,
+    /// In a cluster that has nowhere to share logs, each process keeps and delivers its own.
+    own_logs: Option<Mutex<Vec<Log>>>,
     ledger: Arc<Mutex<Option<Ledger>>>,
     /// Where the output stands after the last commit.
     base: Mutex<Marker>,
@@ -157,14 +157,14 @@ impl Outbox {
             couriers,
             store,
             instances: job.instances(),
-            is_on_its_own,
+            own_logs: is_on_its_own.then(Mutex::default),
             ledger: Arc::new(Mutex::new(Some(ledger))),
             base: Mutex::default(),
             gate: Arc::default(),
             attempt: Mutex::default(),
         };
         if timing == Timing::AtCheckpoints && is_new && outbox.instances.contains(&0) {
-            outbox.deliver(Epoch { checkpoint: 0, base: None, logs: Vec::new() })?;
+            outbox.deliver(Epoch::default())?;
         }
         Ok(outbox)
     }
@@ -189,6 +189,10 @@ impl Outbox {
 
     pub(crate) fn pre_commit(&self, writer: &mut Writer) -> Result<Option<Staged>> {
         let logs = Vec::from_iter(writer.hand_over()?);
+        if let Some(own) = &self.own_logs {
+            lock(own).extend(logs);
+            return Ok(None);
+        }
         let has_base = writer.instance == 0 && self.timing != Timing::AsWritten;
         // No barrier starts before the last commit has ended.
         let base = has_base.then(|| *lock(&self.base));
@@ -200,8 +204,8 @@ impl Outbox {
         let relay = lock(&self.attempt).as_ref().and_then(|own| own.relay.clone());
         if let Some(relay) = relay {
             relay.settle(|| self.is_abandoned())?;
-        } else if self.is_on_its_own {
-            let base = Some(*lock(&self.base));
+        } else if let Some(own) = &self.own_logs {
+            let (base, logs) = (Some(*lock(&self.base)), std::mem::take(&mut *lock(own)));
             self.deliver(Epoch { checkpoint: 0, base, logs })?;
         } else if !logs.is_empty() {
             self.store.sync(logs.iter().map(|log| log.id))?;
@@ -216,7 +220,8 @@ impl Outbox {
     }
 
     pub(crate) fn commit(&self, staged: Vec<Staged>, checkpoint: CheckpointId) -> Result {
-        if self.is_on_its_own || (self.timing == Timing::AsWritten && staged.is_empty()) {
+        // A restored checkpoint may have output even if this run stages none.
+        if staged.is_empty() && (self.own_logs.is_some() || self.timing == Timing::AsWritten) {
             return Ok(());
         }
         let base = staged.iter().find_map(|own| own.base);
@@ -272,28 +277,6 @@ impl Outbox {
     }
 }
 
-/// Runs `work` on a thread that can be left behind, since no client's calls can all be interrupted.
-fn aside<R: Send + 'static>(
-    work: impl FnOnce() -> Result<R, Error> + Send + 'static,
-    is_abandoned: impl Fn() -> bool,
-) -> Result<R, Error> {
-    let (sender, outcome) = channel();
-    spawn(move || drop(sender.send(work())))?;
-    loop {
-        match outcome.recv_timeout(POLL) {
-            Ok(outcome) => return outcome,
-            Err(RecvTimeoutError::Timeout) if !is_abandoned() => {}
-            Err(RecvTimeoutError::Timeout) => return Err(server::cancelled()),
-            Err(_) => return Err(Error::new(ErrorKind::Function, "a sink panicked")),
-        }
-    }
-}
-
-fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let thread = thread::Builder::new().name("hurtig-outbox".into()).spawn(work);
-    thread.map(drop).map_err(|cause| Error::io("cannot start a thread", cause))
-}
-
 pub(crate) fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
@@ -301,82 +284,3 @@ pub(crate) fn invalid(message: impl Display) -> Error {
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(0)
 }
-
-/// The methods of [`Sink`](crate::Sink) that go to the sink's `outbox()`, from its writer's `outbox`.
-macro_rules! two_phase_commit {
-    () => {
-        type Transaction = $crate::connectors::outbox::Staged;
-
-        fn pre_commit(
-            &self,
-            writer: &mut Self::Writer,
-            _: $crate::CheckpointId,
-        ) -> $crate::Result<Option<Self::Transaction>> {
-            self.outbox().pre_commit(&mut writer.outbox)
-        }
-
-        fn sync(&self, staged: &[Self::Transaction]) -> $crate::Result {
-            self.outbox().sync(staged)
-        }
-
-        fn commit(
-            &self,
-            staged: Vec<Self::Transaction>,
-            checkpoint: $crate::CheckpointId,
-        ) -> $crate::Result {
-            self.outbox().commit(staged, checkpoint)
-        }
-
-        fn abort(&self) -> $crate::Result {
-            self.outbox().abort()
-        }
-
-        fn close(&self) {
-            self.outbox().close();
-        }
-    };
-}
-
-/// The methods of [`SinkFunction`](crate::SinkFunction) that go to the writer's `outbox`.
-macro_rules! flushing {
-    () => {
-        fn flush(&mut self, _: &mut $crate::Context) -> $crate::Result {
-            self.outbox.flush()
-        }
-
-        fn flush_deadline(&self) -> Option<std::time::Instant> {
-            self.outbox.flush_deadline()
-        }
-
-        fn finish(&mut self, _: &mut $crate::Context) -> $crate::Result {
-            self.outbox.finish()
-        }
-    };
-}
-
-/// The methods that set a sink's `options`.
-macro_rules! delivery_options {
-    () => {
-        /// Goes on from a checkpoint or savepoint even if the server's progress does not fit it or is
-        /// unknown. Output may then be repeated or missing, so choose this for one run only.
-        pub fn force_resume(mut self) -> Self {
-            self.options.forces_resume = true;
-            self
-        }
-
-        /// Logs and leaves out each record that the server rejects. By default such a record fails
-        /// the job, and its output waits in the state directory.
-        pub fn skip_rejected(mut self) -> Self {
-            self.options.skips_rejected = true;
-            self
-        }
-
-        /// Fails the job once the server has been failing for this long. By default it is waited for.
-        pub fn retry_for(mut self, time: std::time::Duration) -> Self {
-            self.options.patience = Some(time);
-            self
-        }
-    };
-}
-
-pub(crate) use {delivery_options, flushing, two_phase_commit};

@@ -1,1 +1,123 @@
-//! kafka_sink
+//! The Kafka sink, read back with kcat. The PostgreSQL sink goes through the same [`trials`].
+
+pub(crate) mod job;
+mod records;
+pub(crate) mod trials;
+
+use std::sync::LazyLock;
+
+use job::serve_as_child;
+use trials::Target;
+use xtask::{Kafka, Server, run};
+
+use crate::support::*;
+
+static KAFKA: LazyLock<Kafka> = LazyLock::new(Kafka::start);
+
+const PARTITIONS: u32 = 3;
+
+struct Topic<'a> {
+    kafka: &'a Kafka,
+    name: &'a str,
+}
+
+impl<'a> Topic<'a> {
+    fn on(kafka: &'a Kafka, name: &'a str) -> Self {
+        kafka.create_topic(name, PARTITIONS);
+        Self { kafka, name }
+    }
+
+    fn shared(name: &'a str) -> Self {
+        serve_as_child();
+        Self::on(&KAFKA, name)
+    }
+}
+
+/// Each committed record, in kcat's format.
+fn consume(kafka: &Kafka, topic: &str, format: &str) -> Vec<String> {
+    let mut kcat = kafka.kcat();
+    kcat.args(["-C", "-e", "-Z", "-X", "fetch.wait.max.ms=5", "-t", topic]);
+    run(kcat.args(["-f", &format!("{format}\n")])).lines().map(str::to_owned).collect()
+}
+
+impl Target for Topic<'_> {
+    fn address(&self) -> String {
+        let (Self { kafka, name }, user, password) = (self, Kafka::USER, Kafka::PASSWORD);
+        let (host, authority) = (kafka.sasl_address(), kafka.ca_file());
+        format!(
+            "kafka://{user}:{password}@{host}/{name}?ssl.ca.location={}\
+             &transactional_prefix={name}&transaction.timeout.ms=6000",
+            authority.display()
+        )
+    }
+
+    fn password(&self) -> &str {
+        Kafka::PASSWORD
+    }
+
+    fn server(&self) -> &Server {
+        self.kafka
+    }
+
+    fn rows(&self) -> Vec<(u64, u64)> {
+        let row = |line: String| {
+            let (key, count) = line.split_once(" n=").unwrap();
+            (key.parse().unwrap(), count.parse().unwrap())
+        };
+        consume(self.kafka, self.name, "%k %h").into_iter().map(row).collect()
+    }
+
+    fn has_open_transaction(&self) -> bool {
+        let ends = |isolation: &str| {
+            let mut kcat = self.kafka.kcat();
+            kcat.args(["-Q", "-X", &format!("isolation.level={isolation}")]);
+            kcat.args((0..PARTITIONS).map(|own| format!("-t{}:{own}:-1", self.name)));
+            sorted(run(&mut kcat).lines().map(str::to_owned))
+        };
+        ends("read_committed") != ends("read_uncommitted")
+    }
+
+    fn await_timeout(&self) {
+        wait_until("the broker aborts the transaction", || {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            !self.has_open_transaction()
+        });
+    }
+
+    fn remove_markers(&self) {
+        self.kafka.delete_groups(self.name);
+    }
+}
+
+#[test]
+fn kills_rescales_and_an_expired_transaction_lose_and_repeat_nothing() {
+    trials::kills_and_rescales(&Topic::shared("kills"));
+}
+
+#[test]
+fn a_delivery_goes_on_where_it_was_killed() {
+    trials::a_kill_in_mid_delivery(&Topic::shared("midway"));
+}
+
+#[test]
+fn expired_markers_and_older_savepoints_are_refused() {
+    trials::doubts_are_refused(&Topic::shared("doubts"));
+}
+
+#[test]
+fn a_process_that_hangs_is_fenced() {
+    trials::a_process_that_hangs_is_fenced(&Topic::shared("zombie"));
+}
+
+#[test]
+fn a_cluster_with_its_state_in_s3_loses_and_repeats_nothing() {
+    trials::a_cluster_with_its_state_in_s3(&Topic::shared("cluster"));
+}
+
+#[test]
+fn a_broker_that_is_down_is_waited_for_with_flat_memory() {
+    serve_as_child();
+    let kafka = Kafka::start();
+    trials::an_outage(&Topic::on(&kafka, "logged"), &Topic::on(&kafka, "direct"));
+    records::cancel_answers_while_paused(&kafka);
+}

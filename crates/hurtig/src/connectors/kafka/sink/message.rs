@@ -65,3 +65,19 @@ fn take<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     (part, *bytes) = rest.split_at_checked(length.unwrap_or(0) as usize)?;
     Some(length.map(|_| part))
 }
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::message::Headers;
+
+    use super::*;
+
+    #[test]
+    fn a_message_of_version_1_is_read() {
+        let bytes = b"\x07\0\0\0\0\0\0\0\x01\0\0\0k\xff\xff\xff\xff\x01\0\0\0h\x02\0\0\0hv";
+        let BaseRecord { timestamp, key, payload, headers, .. } = read("t", bytes).unwrap();
+        assert_eq!((timestamp, key, payload), (Some(7), Some(&b"k"[..]), None));
+        assert_eq!(headers.unwrap().get(0), message::Header { key: "h", value: Some(&b"hv"[..]) });
+        assert!(read("t", &bytes[..bytes.len() - 1]).is_none());
+    }
+}

@@ -12,7 +12,7 @@ use std::{
 use rdkafka::{
     ClientConfig, ClientContext, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata},
+    consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata, DefaultConsumerContext},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
     producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext, PurgeConfig},
 };
@@ -116,6 +116,7 @@ impl Producer {
         let mut link = Link { client, settings, halt, group: None, is_open: false };
         if let Some(id) = &self.id {
             link.call(|client| client.init_transactions(SLICE))?;
+            link.client.context().log.clear();
             self.marker = link.read_marker(id)?;
         }
         Ok(link)
@@ -163,7 +164,10 @@ impl Server for Producer {
             let mut offset = offsets.add_partition(&link.settings.topic, 0);
             offset.set_offset(Offset::Offset(0)).expect("it is an offset");
             offset.set_metadata(marker.to_string());
-            link.call(|client| client.send_offsets_to_transaction(&offsets, group, SLICE))?;
+            // It is not repeated: a request that has timed out could still arrive in a later
+            // transaction, and set its marker back. A new producer fences that off.
+            let sent = link.client.send_offsets_to_transaction(&offsets, group, PATIENCE / 2);
+            sent.map_err(|error| link.fault(error))?;
         }
         link.flush()?;
         if link.group.is_some() {
@@ -195,9 +199,9 @@ impl Link {
         // This makes the broker wait for offsets that a transaction has yet to settle.
         config.set("isolation.level", "read_committed");
         config.set("group.id", group).set("enable.auto.commit", "false");
-        config.log_level = RDKafkaLogLevel::Critical;
-        let reader: BaseConsumer<_> =
-            connection.create(&config, ClientLog::default()).map_err(Fault::Fatal)?;
+        // Its log would only repeat the producer's.
+        let reader: BaseConsumer =
+            connection.create(&config, DefaultConsumerContext).map_err(Fault::Fatal)?;
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition(topic, 0);
         let offsets = self.call(|_| reader.committed_offsets(wanted.clone(), PATIENCE_AT_STOP))?;
