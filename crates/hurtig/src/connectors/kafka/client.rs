@@ -7,10 +7,10 @@ use std::{
 };
 
 use rdkafka::{
-    ClientConfig, ClientContext, TopicPartitionList,
+    ClientConfig, ClientContext,
     config::{FromClientConfigAndContext, RDKafkaLogLevel},
     consumer::{BaseConsumer, Consumer, ConsumerContext},
-    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    error::{KafkaError, RDKafkaErrorCode},
     metadata::Metadata,
 };
 
@@ -81,13 +81,7 @@ impl ClientContext for ClientLog {
     }
 }
 
-impl ConsumerContext for ClientLog {
-    fn commit_callback(&self, outcome: KafkaResult<()>, _: &TopicPartitionList) {
-        if let Err(error) = outcome {
-            tracing::warn!("cannot tell the Kafka group how far the job has come: {error}");
-        }
-    }
-}
+impl ConsumerContext for ClientLog {}
 
 impl KafkaConnection {
     /// Makes a consumer or a producer, from what [`Self::config`] gave. It connects in the background.
@@ -121,7 +115,8 @@ impl KafkaConnection {
             while client.poll(Duration::from_millis(10)).is_some() {}
             let is_down = lock(&log.0).are_all_down && start.elapsed() > Duration::from_secs(1);
             if is_down || log.is_refused() || start.elapsed() > PATIENCE {
-                lock(&log.0).reason.get_or_insert_with(|| failure.to_string());
+                let hint = "check the port, and whether the brokers want TLS or a login there";
+                lock(&log.0).reason.get_or_insert_with(|| format!("{failure}; {hint}"));
                 return Err(log.explain(format!("cannot connect to {self}")));
             }
         }

@@ -10,7 +10,11 @@ use super::{
 use crate::{
     Collector, Context, DeadLetter, Environment, Origin, ProcessFunction, Result, RuntimeContext,
     SideOutput, Stream,
-    connectors::kafka::{Decoder, KafkaRecord, Part, PayloadError, RawRecord, Slot},
+    connectors::{
+        Format,
+        formats::TimeRules,
+        kafka::{Decoder, KafkaRecord, Part, PayloadError, RawRecord, Slot},
+    },
     metrics::Counter,
 };
 
@@ -24,12 +28,13 @@ pub struct KafkaInput<'a> {
     env: &'a Environment,
     source: KafkaSource,
     letters: Option<SideOutput<DeadLetter<RawRecord>>>,
+    format: Format,
 }
 
 impl Environment {
     /// The records of Kafka topics, each partition's in their order.
     pub fn read_kafka(&self, source: KafkaSource) -> KafkaInput<'_> {
-        KafkaInput { env: self, source, letters: None }
+        KafkaInput { env: self, source, letters: None, format: Format::new() }
     }
 }
 
@@ -37,6 +42,11 @@ impl KafkaInput<'_> {
     /// Sends bad records to `letters`, which the job must read from the resulting stream.
     pub fn dead_letters_to(self, letters: SideOutput<DeadLetter<RawRecord>>) -> Self {
         Self { letters: Some(letters), ..self }
+    }
+
+    /// Reads each [`Moment`](crate::connectors::Moment) by this format's options for times.
+    pub fn times_as_in(self, format: Format) -> Self {
+        Self { format, ..self }
     }
 
     /// The values alone. Tombstones have none, and are skipped.
@@ -76,13 +86,14 @@ impl KafkaInput<'_> {
     where
         F: FnMut(&mut Raw<'_>) -> Result<Option<T>, PayloadError> + 'static,
     {
-        let Self { env, source: KafkaSource { mut settings, name }, letters } = self;
+        let Self { env, source: KafkaSource { mut settings, name }, letters, format } = self;
         settings.wants_headers = wants_headers || letters.is_some();
         let name = name.unwrap_or_else(|| format!("Kafka {}", settings.topics));
         let source = Partitions { settings: Arc::new(settings), survey: Default::default() };
         env.add_source(&name, source).process(&format!("Read {name}"), move |rt| {
             let errors = rt.metrics().counter("numRecordsInErrors");
-            Ok(Decode { decode: open(rt)?, letters, errors, record: PhantomData })
+            let times = TimeRules::of(&format)?;
+            Ok(Decode { decode: open(rt)?, times, letters, errors, record: PhantomData })
         })
     }
 }
@@ -108,6 +119,7 @@ fn decode<T>(
 
 struct Decode<F, T> {
     decode: F,
+    times: TimeRules,
     letters: Option<SideOutput<DeadLetter<RawRecord>>>,
     errors: Counter,
     record: PhantomData<T>,
@@ -131,7 +143,7 @@ where
                 break;
             }
             out.set_line(raw.offset as u64);
-            match ((self.decode)(&mut raw), self.letters) {
+            match (self.times.apply(|| (self.decode)(&mut raw)), self.letters) {
                 (Ok(Some(record)), _) => out.collect(record),
                 (Ok(None), _) => {}
                 (Err(PayloadError::Failed(error)), _) => return Err(error.into()),

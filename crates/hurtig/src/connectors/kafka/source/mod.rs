@@ -8,6 +8,7 @@ mod block;
 mod bookmark;
 mod catalog;
 mod decode;
+mod mirror;
 mod native;
 mod partition;
 mod position;

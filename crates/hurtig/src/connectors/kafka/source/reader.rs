@@ -5,21 +5,20 @@
 //! those are too many, librdkafka is told to stop fetching it.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
-use rdkafka::{
-    Offset, TopicPartitionList,
-    consumer::{CommitMode, Consumer, ConsumerContext},
-    error::KafkaResult,
-};
+use rdkafka::{Offset, consumer::Consumer, error::KafkaResult};
 
 use super::{
     Settings,
     block::Block,
     bookmark::{Bookmark, Share},
     catalog::{Survey, list},
+    mirror::Mirror,
     native::{Fetched, Message},
     partition::{Partition, Progress},
     position::PartitionId,
@@ -40,7 +39,7 @@ const READ_BYTES: usize = 2 << 20;
 const WAITING_BYTES: usize = 16 << 20;
 
 pub(super) struct Reader {
-    /// `None` once closed. The watcher must be the last to let go of the client.
+    /// `None` once closed. The queue goes first, so that another thread closes the client.
     link: Option<(Fetched, Watcher)>,
     /// A partition's place here is the number of its split.
     partitions: Vec<Partition>,
@@ -50,8 +49,7 @@ pub(super) struct Reader {
     /// Those of topics that are no longer read.
     dormant: Vec<Bookmark>,
     state: OperatorState<Bookmark>,
-    /// What to tell the group when a checkpoint is complete.
-    uncommitted: VecDeque<(CheckpointId, Vec<(PartitionId, i64)>)>,
+    mirror: Option<Mirror>,
     settings: Arc<Settings>,
     records: Counter,
     bytes: Counter,
@@ -86,6 +84,8 @@ impl Reader {
         };
         let own: Vec<_> = own.into_iter().map(progress).collect();
         let fetched = Fetched::new(Arc::clone(&client));
+        let mirror = settings.group().map(|own| Mirror::start(Arc::clone(&client), own, &metrics));
+        let mirror = mirror.transpose()?;
         let shared = (client, Arc::clone(&settings));
         let watcher = Watcher::start(shared, share, own.iter().cloned(), metrics.clone())?;
         let mut reader = Self {
@@ -95,7 +95,7 @@ impl Reader {
             opened: 0,
             dormant,
             state,
-            uncommitted: VecDeque::new(),
+            mirror,
             settings,
             records: metrics.counter("numRecordsIn"),
             bytes: metrics.counter("numBytesIn"),
@@ -261,30 +261,27 @@ impl SourceReader for Reader {
     fn snapshot_state(&mut self, checkpoint: CheckpointId, state: &mut OperatorStates) -> Result {
         let own = || self.partitions.iter().map(|own| &own.bookmark);
         *state.get(self.state) = own().chain(&self.dormant).cloned().collect();
-        if self.settings.group().is_some() && !self.partitions.is_empty() {
-            let offsets = own().map(|own| (own.id(), own.offset)).collect();
-            self.uncommitted.push_back((checkpoint, offsets));
-        }
+        self.mirror.iter_mut().for_each(|mirror| mirror.snapshot(checkpoint, own()));
         Ok(())
     }
 
-    /// The checkpoint is what counts, so a commit that fails is only logged.
     fn checkpoint_complete(&mut self, checkpoint: CheckpointId) -> Result {
-        let complete = self.uncommitted.partition_point(|(own, _)| *own <= checkpoint);
-        let Some((_, offsets)) = self.uncommitted.drain(..complete).next_back() else {
-            return Ok(());
-        };
-        let offsets = list(offsets.iter().map(|(id, offset)| (id, Offset::Offset(*offset))));
-        let client = self.link().0.client();
-        let sent = offsets.and_then(|offsets| client.commit(&offsets, CommitMode::Async));
-        client.context().commit_callback(sent, &TopicPartitionList::new());
+        self.mirror.iter_mut().for_each(|mirror| mirror.complete(checkpoint));
         Ok(())
     }
 
+    /// Gives the threads some time for the last commit, and then leaves them to themselves.
     fn close(&mut self) -> Result {
-        if let Some((fetched, watcher)) = self.link.take() {
+        let watcher = self.link.take().map(|(fetched, watcher)| {
             drop(fetched);
-            watcher.close(&self.stop);
+            watcher.stop()
+        });
+        let (threads, started) = ([watcher, self.mirror.take().map(Mirror::stop)], Instant::now());
+        let patience = || Duration::from_millis(if self.stop.is_set() { 200 } else { 5_000 });
+        while !threads.iter().flatten().all(JoinHandle::is_finished)
+            && started.elapsed() < patience()
+        {
+            thread::sleep(Duration::from_millis(2));
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The thread beside each reader, which does all that must wait for the brokers.
 //!
 //! It asks where the reader's partitions end, for their lag and to know that a silent one has
-//! nothing unread. Less often, it looks for partitions that are new and topics that are gone. It is
-//! also the last to hold the client, since closing that can wait for a broker too.
+//! nothing unread. Less often, it looks for partitions that are new and topics that are gone. It
+//! holds the client for longer than the reader does, since closing that can wait for a broker too.
 
 use std::{
     collections::BTreeMap,
@@ -24,7 +24,7 @@ use super::{
     partition::Progress,
     position::PartitionId,
 };
-use crate::{Error, ErrorKind, StopSignal, connectors::lock, metrics::MetricGroup};
+use crate::{Error, ErrorKind, connectors::lock, metrics::MetricGroup};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ const STALE: Duration = Duration::from_secs(3);
 /// The reader's end of the thread, which stops when this is dropped.
 pub(super) struct Watcher {
     mailbox: Arc<Mutex<Mailbox>>,
-    stop: Sender<()>,
+    _stop: Sender<()>,
     thread: JoinHandle<()>,
 }
 
@@ -74,9 +74,7 @@ impl Watcher {
         let watch =
             Watch { share, partitions: watched.collect(), metrics, mailbox: Arc::clone(&mailbox) };
         let run = move || watch.run(&Catalog { client: &client, settings: &settings }, &stopped);
-        let thread = thread::Builder::new().name("hurtig-kafka".into()).spawn(run);
-        let thread = thread.map_err(|cause| Error::io("cannot start a thread", cause))?;
-        Ok(Self { mailbox, stop, thread })
+        Ok(Self { mailbox, _stop: stop, thread: spawn(run)? })
     }
 
     pub(super) fn news(&self, waker: &Waker) -> Result<News, Error> {
@@ -86,15 +84,15 @@ impl Watcher {
         Ok(News { found: std::mem::take(&mut mailbox.found), is_in_touch: mailbox.is_in_touch() })
     }
 
-    /// Gives the client some time to finish its last commit, and then leaves it to itself.
-    pub(super) fn close(self, signal: &StopSignal) {
-        drop(self.stop);
-        let started = Instant::now();
-        let patience = || Duration::from_millis(if signal.is_set() { 200 } else { 5_000 });
-        while !self.thread.is_finished() && started.elapsed() < patience() {
-            thread::sleep(Duration::from_millis(2));
-        }
+    /// The thread ends after the request that it is waiting for.
+    pub(super) fn stop(self) -> JoinHandle<()> {
+        self.thread
     }
+}
+
+pub(super) fn spawn(run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+    let thread = thread::Builder::new().name("hurtig-kafka".into()).spawn(run);
+    thread.map_err(|cause| Error::io("cannot start a thread", cause))
 }
 
 struct Watch {
