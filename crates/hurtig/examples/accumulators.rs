@@ -33,7 +33,7 @@ impl RichMapFunction<String> for CountHellos {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let hellos = env.counter("hello-lines");
 

@@ -1,9 +1,12 @@
 //! Keeps the lines that contain any word of a list, which is a broadcast variable.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use clap::Parser;
-use hurtig::prelude::*;
+use hurtig::{
+    cli::{Address, Input},
+    prelude::*,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -14,9 +17,9 @@ const SAMPLE_WORDS: &str = "rust\nswift";
 /// Keeps the lines that contain any of the words.
 #[derive(Parser)]
 struct Args {
-    /// A file or folder of words, one on each line [default: a built-in sample]
-    #[arg(long)]
-    words: Option<PathBuf>,
+    /// Words, one on each line, at any address that --input takes and that ends [default: a built-in sample]
+    #[arg(long, value_name = "ADDRESS")]
+    words: Option<Address>,
     #[command(flatten)]
     io: IoArgs,
     #[command(flatten)]
@@ -34,12 +37,11 @@ impl RichFilterFunction<String> for ContainsAny {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
-    let words = env
-        .read_text(TextSource::address_or(args.words, SAMPLE_WORDS))
-        .parse(|word| Ok(word.trim().to_owned()))
+    let words = Input::new("Words", &args.words, SAMPLE_WORDS)
+        .read(&env, |word| Ok(word.trim().to_owned()))
         .into_broadcast_variable("words");
     let matches = args
         .io

@@ -36,7 +36,7 @@ impl RichMapFunction<(String, String), KeyedContext<String>> for CountUsers {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
     let counts = args

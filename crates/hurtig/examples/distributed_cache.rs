@@ -2,13 +2,10 @@
 //!
 //! A key that the table lacks fails the job with its line.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashMap, path::Path};
 
 use clap::Parser;
-use hurtig::{connectors::for_each_line, prelude::*};
+use hurtig::{cli::Address, connectors::for_each_line, prelude::*};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -20,8 +17,8 @@ const SAMPLE_TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/c
 #[derive(Parser)]
 struct Args {
     /// A file of lines `key value` [default: a built-in sample]
-    #[arg(long)]
-    cache: Option<PathBuf>,
+    #[arg(long, value_name = "ADDRESS")]
+    cache: Option<Address>,
     #[command(flatten)]
     io: IoArgs,
     #[command(flatten)]
@@ -54,7 +51,7 @@ impl RichMapFunction<String> for LookUp {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let table = env.register_cached_file("table", args.cache.unwrap_or(SAMPLE_TABLE.into()));
 

@@ -83,7 +83,7 @@ impl KeyedProcessFunction<String, Heartbeat> for Inactivity {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let (timeout, late) = (args.timeout, env.side_output("late"));
 

@@ -18,7 +18,7 @@ struct Args {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
     let sums = args

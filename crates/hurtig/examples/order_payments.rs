@@ -6,10 +6,14 @@
 //!
 //! This is an inner join, so an unpaid order gives no pair. `timeout_join` shows how to report those.
 
-use std::{fmt::Display, path::PathBuf, time::Duration};
+use std::{fmt::Display, time::Duration};
 
 use clap::Parser;
-use hurtig::{Data, prelude::*};
+use hurtig::{
+    Data,
+    cli::{Address, Input},
+    prelude::*,
+};
 use rust_decimal::Decimal;
 
 #[global_allocator]
@@ -21,9 +25,9 @@ const SAMPLE_PAYMENTS: &str = "1 30000 24.90\n3 180000 200.00\n3 240000 199.00\n
 /// Joins orders, lines `order epoch_millis item`, with payments, lines `order epoch_millis amount`.
 #[derive(Parser)]
 struct Args {
-    /// Payments: a file, a folder, - or tcp://host:port [default: a built-in sample]
-    #[arg(long)]
-    payments: Option<PathBuf>,
+    /// Payments, at any address that --input takes [default: a built-in sample]
+    #[arg(long, value_name = "ADDRESS")]
+    payments: Option<Address>,
     /// How long after its order a payment may come
     #[arg(long, value_name = "MILLIS", default_value_t = 900_000)]
     within: i64,
@@ -49,15 +53,14 @@ fn line<T: Display>((order, time, detail): Row<T>) -> String {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let (late_orders, late_payments) = (env.side_output("orders"), env.side_output("payments"));
 
     let disorder = Duration::from_millis(args.out_of_order);
     let orders = args.io.read(&env, SAMPLE, fields::<Row<String>>);
-    let payments = env
-        .read_text(TextSource::address_or(args.payments, SAMPLE_PAYMENTS).named("Payments"))
-        .parse(fields::<Row<Decimal>>);
+    let payments =
+        Input::new("Payments", &args.payments, SAMPLE_PAYMENTS).read(&env, fields::<Row<Decimal>>);
     let paid = by_order(orders, disorder)
         .interval_join(by_order(payments, disorder), 0..=args.within)
         .left_late_output(late_orders)

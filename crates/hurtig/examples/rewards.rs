@@ -4,10 +4,11 @@
 //! it with `nc -l 9000` and `nc -l 9001` in two windows, and
 //! `--input tcp://localhost:9000 --rules tcp://localhost:9001`.
 
-use std::path::PathBuf;
-
 use clap::Parser;
-use hurtig::prelude::*;
+use hurtig::{
+    cli::{Address, Input},
+    prelude::*,
+};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
@@ -20,9 +21,9 @@ const SAMPLE_RULES: &str = "fruit 10\nbooks 50";
 /// Rewards spending, from lines `id name category count price`.
 #[derive(Parser)]
 struct Args {
-    /// Lines `category threshold`: a file, a folder, - or tcp://host:port [default: a built-in sample]
-    #[arg(long)]
-    rules: Option<PathBuf>,
+    /// Lines `category threshold`, at any address that --input takes [default: a built-in sample]
+    #[arg(long, value_name = "ADDRESS")]
+    rules: Option<Address>,
     #[command(flatten)]
     io: IoArgs,
     #[command(flatten)]
@@ -89,10 +90,10 @@ impl KeyedBroadcastProcessFunction<Account, Order, Rule> for Rewards {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
-    let rules = env.read_text(TextSource::address_or(args.rules, SAMPLE_RULES)).parse(fields);
+    let rules = Input::new("Rules", &args.rules, SAMPLE_RULES).read(&env, fields);
     let rewards = args
         .io
         .read(&env, SAMPLE, parse_order)

@@ -3,10 +3,11 @@
 //! Try it with `nc -l 9000` and `nc -l 9001` in two windows, and
 //! `--input tcp://localhost:9000 --rules tcp://localhost:9001`.
 
-use std::path::PathBuf;
-
 use clap::Parser;
-use hurtig::prelude::*;
+use hurtig::{
+    cli::{Address, Input},
+    prelude::*,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -17,9 +18,9 @@ const SAMPLE_RULES: &str = "warning\nerror";
 /// Matches lines against the latest pattern.
 #[derive(Parser)]
 struct Args {
-    /// Patterns, each replacing the last: a file, a folder, - or tcp://host:port [default: a built-in sample]
-    #[arg(long)]
-    rules: Option<PathBuf>,
+    /// Patterns, each replacing the last, at any address that --input takes [default: a built-in sample]
+    #[arg(long, value_name = "ADDRESS")]
+    rules: Option<Address>,
     #[command(flatten)]
     io: IoArgs,
     #[command(flatten)]
@@ -59,13 +60,12 @@ impl BroadcastProcessFunction<String, String> for RuleFilter {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let unmatched = env.side_output("unmatched");
 
-    let rules = env
-        .read_text(TextSource::address_or(args.rules, SAMPLE_RULES))
-        .parse(|pattern| Ok(pattern.trim().to_owned()));
+    let rules = Input::new("Rules", &args.rules, SAMPLE_RULES)
+        .read(&env, |pattern| Ok(pattern.trim().to_owned()));
     let matches = args
         .io
         .read(&env, SAMPLE, |line| Ok(line.to_owned()))

@@ -1,8 +1,9 @@
 //! Counts each sensor's readings per minute, with the highest temperature.
 //!
-//! It reads records with a `sensor`, a `time` and a `temperature`, as CSV or JSON Lines, and writes
-//! lines `sensor window_start count max`, with the start in epoch milliseconds. Files may be in any
-//! order. From a live input, a reading whose minute is over is printed as `late> sensor time`.
+//! It reads records with a `sensor`, a `time` and a `temperature`, as CSV, JSON Lines or Parquet, and
+//! writes lines `sensor window_start count max`, with the start in epoch milliseconds. Files may be
+//! in any order. From a live input, a reading whose minute is over is printed as
+//! `late> sensor time`.
 
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ boiler,2026-03-01T12:00:10Z,35.5
 freezer,2026-03-01T12:01:00Z,-18
 boiler,2026-03-01 13:00:50+01:00,36.25";
 
-/// Counts each sensor's readings per minute, from CSV or JSON Lines.
+/// Counts each sensor's readings per minute, from CSV, JSON Lines or Parquet.
 #[derive(Parser)]
 struct Args {
     /// How far a reading from a live input may be behind the latest before it
@@ -74,7 +75,7 @@ impl AggregateFunction for CountAndMax {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let late = env.side_output("late");
 

@@ -44,7 +44,7 @@ fn parse_click(line: &str) -> Result<Session> {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let late = env.side_output("late");
 

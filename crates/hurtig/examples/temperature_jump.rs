@@ -19,7 +19,7 @@ struct Args {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
     // Decimals are exact. In `f64`, 10.1 and 20.1 would be more than 10 apart.

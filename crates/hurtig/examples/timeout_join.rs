@@ -4,10 +4,13 @@
 //! written as `id request_text reply_text`. Every other line is printed with a label: `unanswered`
 //! or `unasked` once its time is up, or `late request` or `late reply` if it is too far out of order.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use clap::Parser;
-use hurtig::prelude::*;
+use hurtig::{
+    cli::{Address, Input},
+    prelude::*,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -18,9 +21,9 @@ const SAMPLE_REPLIES: &str = "a 1500 pong\nd 4000 surprise\nb 30000 sorry";
 /// Pairs requests with replies, both lines `id epoch_millis text`, and prints those left over.
 #[derive(Parser)]
 struct Args {
-    /// Replies: a file, a folder, - or tcp://host:port [default: a built-in sample]
-    #[arg(long)]
-    replies: Option<PathBuf>,
+    /// Replies, at any address that --input takes [default: a built-in sample]
+    #[arg(long, value_name = "ADDRESS")]
+    replies: Option<Address>,
     /// How far apart a request and its reply may be
     #[arg(long, value_name = "MILLIS", default_value_t = 10_000)]
     timeout: u64,
@@ -123,7 +126,7 @@ impl KeyedCoProcessFunction<String, Message, Message> for TimeoutJoin {
 }
 
 fn main() -> Result {
-    let args = Args::parse();
+    let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
     let labels = ["unanswered", "unasked", "late request", "late reply"];
     let outputs = labels.map(|label| env.side_output::<Message>(label));
@@ -136,9 +139,7 @@ fn main() -> Result {
             .key_by_ref(|(id, ..)| id)
     };
     let requests = args.io.read(&env, SAMPLE, fields);
-    let replies = env
-        .read_text(TextSource::address_or(args.replies, SAMPLE_REPLIES).named("Replies"))
-        .parse(fields);
+    let replies = Input::new("Replies", &args.replies, SAMPLE_REPLIES).read(&env, fields);
     let pairs = by_id(requests).connect(by_id(replies)).process("join", move |rt| {
         let [unanswered, unasked, late_request, late_reply] = outputs;
         let (requests, replies) = (rt.list_state("requests")?, rt.list_state("replies")?);

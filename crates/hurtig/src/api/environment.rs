@@ -71,6 +71,11 @@ impl Environment {
         self
     }
 
+    #[cfg(feature = "parquet")]
+    pub(crate) fn config(&self) -> Config {
+        self.plan.borrow().config.clone()
+    }
+
     pub(crate) fn set_setting(&self, key: &str, value: &str) -> Result<(), Error> {
         self.plan.borrow_mut().config.set(key, value)
     }

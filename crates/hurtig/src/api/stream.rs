@@ -50,6 +50,12 @@ impl<T: Send + 'static> Stream<T> {
         Self { inlet, record: PhantomData }
     }
 
+    /// Has the job fail with this before it starts, unless it has an earlier mistake.
+    pub(crate) fn refused(self, mistake: crate::Error) -> Self {
+        self.inlet.plan.borrow_mut().mistake.get_or_insert(mistake);
+        self
+    }
+
     /// Turns each record into another.
     #[track_caller]
     pub fn map<U: Send + 'static>(self, map: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {

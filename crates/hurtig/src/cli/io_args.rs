@@ -1,37 +1,36 @@
-//! The flags of a job that reads lines and writes lines.
+//! The flags of a job that has one main input and one output.
 
-use std::{
-    fmt::Display,
-    path::{Path, PathBuf},
-};
+use std::{fmt::Display, time::Duration};
 
 use serde::de::DeserializeOwned;
 
-use crate::{
-    Data, DeadLetter, Environment, Result, SideOutput, Stream, StreamSink,
-    connectors::{FileSink, Format, SocketSink, Text, TextSource, tcp_address},
-};
+use super::{Address, Input, output::Output};
+use crate::{Data, Environment, Result, Stream, connectors::Format};
 
-/// `--input`, `--output` and `--dead-letters`.
+/// `--input`, `--watch`, `--output` and `--dead-letters`.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Input and output", about = None, long_about = None)]
 #[non_exhaustive]
 pub struct IoArgs {
-    /// A file, a folder, - or tcp://host:port [default: a built-in sample]
+    /// A file, folder or pattern, also at s3:// or hdfs://; -, tcp://host:port or kafka://host:port/topic [default: a built-in sample]
     #[arg(long, value_name = "ADDRESS")]
-    pub input: Option<PathBuf>,
+    pub input: Option<Address>,
 
-    /// A folder or tcp://host:port [default: print]
-    #[arg(long, value_name = "ADDRESS")]
-    pub output: Option<PathBuf>,
+    /// Go on for ever, and look for new files at --input this often
+    #[arg(long, value_name = "INTERVAL", num_args = 0..=1, default_missing_value = "1s", value_parser = interval, requires = "input")]
+    pub watch: Option<Duration>,
 
-    /// Set bad input lines aside in a folder, at tcp://host:port or on - [default: fail]
+    /// A folder, also at s3:// or hdfs://; tcp://host:port, kafka://host:port/topic or postgres://user@host/db?table=name [default: print]
     #[arg(long, value_name = "ADDRESS")]
-    pub dead_letters: Option<PathBuf>,
+    pub output: Option<Address>,
+
+    /// Set bad input aside at any address that --output takes, or on - [default: fail]
+    #[arg(long, value_name = "ADDRESS")]
+    pub dead_letters: Option<Address>,
 }
 
 impl IoArgs {
-    /// Parses the lines of `--input`, or else those of `sample`. Blank lines are skipped.
+    /// Parses the lines of `--input`, or else those of `sample`. See [`Input::read`].
     #[track_caller]
     pub fn read<T: Send + 'static>(
         &self,
@@ -39,13 +38,10 @@ impl IoArgs {
         sample: &str,
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Stream<T> {
-        let text = env.read_text(self.source(sample));
-        self.with_dead_letters(env, |letters| {
-            letters.into_iter().fold(text, Text::dead_letters_to).parse(parse)
-        })
+        self.main_input(sample).read(env, parse)
     }
 
-    /// The records of `--input`, or else those of `sample`, from CSV or JSON Lines.
+    /// The records of `--input`, or else those of `sample`. See [`Input::read_records`].
     #[track_caller]
     pub fn read_records<T: DeserializeOwned + Send + 'static>(
         &self,
@@ -53,49 +49,41 @@ impl IoArgs {
         sample: &str,
         format: Format,
     ) -> Stream<T> {
-        self.with_dead_letters(env, |letters| {
-            let format = letters.into_iter().fold(format, Format::dead_letters_to);
-            env.read_records(self.source(sample), format)
-        })
+        self.main_input(sample).read_records(env, format)
     }
 
-    /// Whether `--input` is standard input or a socket, which may never end.
+    /// Whether `--input` may never end.
     pub fn is_live(&self) -> bool {
-        self.source("").is_live()
+        self.main_input("").is_live()
     }
 
-    /// It is not named after the path, so that the input can move between two runs of a job.
-    fn source(&self, sample: &str) -> TextSource {
-        TextSource::address_or(self.input.as_ref(), sample).named("Input")
+    fn main_input<'a>(&'a self, sample: &'a str) -> Input<'a> {
+        let mut input = Input::new("Input", &self.input, sample);
+        (input.watch, input.dead_letters) = (self.watch, self.dead_letters.as_ref());
+        input
     }
 
+    /// Writes the records as lines to `--output`, or else prints them. Kafka gets each line as a
+    /// value, and a table gets it in its column `line`.
     #[track_caller]
-    fn with_dead_letters<T: Send + 'static>(
-        &self,
-        env: &Environment,
-        read: impl FnOnce(Option<SideOutput<DeadLetter<String>>>) -> Stream<T>,
-    ) -> Stream<T> {
-        let Some(address) = &self.dead_letters else { return read(None) };
-        let letters = env.side_output("dead-letters");
-        let records = read(Some(letters));
-        write_to(records.side_output(letters), address, "dead-letter").name("Dead letters");
-        records
+    pub fn write<T: Display + Data>(&self, records: Stream<T>) {
+        Output::new(&self.output_or_print()).lines(records);
     }
 
-    /// Writes the records as lines to `--output`, or else prints them.
+    /// Like [`Self::write`], except that a table gets each field in its column, and Kafka gets JSON,
+    /// or Avro if its address has the option `registry=URL`.
     #[track_caller]
-    pub fn write<T: Display + Data>(&self, records: Stream<T>) -> StreamSink<T> {
-        write_to(records, self.output.as_deref().unwrap_or("-".as_ref()), "")
+    pub fn write_records<T: Display + Data>(&self, records: Stream<T>) {
+        Output::new(&self.output_or_print()).records(records);
+    }
+
+    fn output_or_print(&self) -> Address {
+        self.output.clone().unwrap_or_else(|| "-".into())
     }
 }
 
-#[track_caller]
-fn write_to<T: Display + Data>(records: Stream<T>, address: &Path, label: &str) -> StreamSink<T> {
-    match address.to_str().map(|text| (text, tcp_address(text))) {
-        Some(("-", _)) => records.print_labeled(label),
-        Some((_, Some(server))) => {
-            records.sink_to("Socket", SocketSink::new(server)).set_parallelism(1)
-        }
-        _ => records.sink_to("Files", FileSink::new(address)),
-    }
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let span = text.parse::<jiff::SignedDuration>().ok().filter(|span| span.is_positive());
+    span.map(|span| span.unsigned_abs())
+        .ok_or("expected a time above zero, such as `500ms` or `10s`")
 }

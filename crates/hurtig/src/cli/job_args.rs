@@ -1,14 +1,17 @@
 //! The flags that every job has.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::own_flags::own_flags;
-use crate::{Config, Environment, Error, ErrorKind, MAX_PARALLELISM, api::Console};
+use super::{Address, own_flags::own_flags};
+use crate::{Config, Environment, Error, ErrorKind, MAX_PARALLELISM, Secret, api::Console};
 
 /// `-p`, `-D`, `--config`, `--plan`, and the flags for state and for clusters.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Job", about = None, long_about = None)]
 #[non_exhaustive]
 pub struct JobArgs {
@@ -66,7 +69,7 @@ impl JobArgs {
             let (key, value) = setting.split_once('=').ok_or_else(|| {
                 Error::new(
                     ErrorKind::Invalid,
-                    format!("`-D {setting}` has no value; write `-D key=value`"),
+                    format!("`-D {}` has no value; write `-D key=value`", Secret::hide_in(setting)),
                 )
             })?;
             config.set(key.trim(), value)?;
@@ -94,9 +97,30 @@ impl JobArgs {
     }
 }
 
+/// Settings and addresses may hold secrets.
+impl fmt::Debug for JobArgs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.settings.iter().filter_map(|own| Some(own.split_once('=')?.0));
+        let hidden = |path: &Option<PathBuf>| path.as_ref().map(Address::from);
+        f.debug_struct("JobArgs")
+            .field("parallelism", &self.parallelism)
+            .field("settings", &Vec::from_iter(keys))
+            .field("config", &hidden(&self.config))
+            .field("plan", &self.plan)
+            .field("state_dir", &hidden(&self.state_dir))
+            .field("from_savepoint", &hidden(&self.from_savepoint))
+            .field("allow_non_restored_state", &self.allow_non_restored_state)
+            .field("dry_run", &self.dry_run)
+            .field("hosts", &self.hosts)
+            .field("process_index", &self.process_index)
+            .field("processes", &self.processes)
+            .finish()
+    }
+}
+
 fn as_text<'a>(flag: &str, path: &'a Path) -> Result<&'a str, Error> {
     path.to_str().ok_or_else(|| {
-        Error::invalid(format_args!("`{flag} {}` is not in UTF-8; rename it", path.display()))
+        Error::invalid(format_args!("`{flag} {}` is not in UTF-8; rename it", Address::from(path)))
     })
 }
 

@@ -76,3 +76,53 @@ fn help_says_what_the_example_does_and_lists_the_flags() {
         }
     }
 }
+
+#[test]
+fn no_password_shows_in_a_plan_or_in_a_mistake() {
+    let kafka = "kafka://127.0.0.1:1/t?sasl.username=ada&sasl.password=hunter2";
+    let postgres = "postgres://ada:hunter2@127.0.0.1:1/d?table=t";
+    let without = |has_feature, feature| if has_feature { "Data Source" } else { feature };
+    for (arguments, expected) in [
+        (&["--plan", "--input", kafka][..], without(cfg!(feature = "kafka"), "--features kafka")),
+        (&["--plan", "--rules", kafka], without(cfg!(feature = "kafka"), "--features kafka")),
+        (
+            &["--plan", "--dead-letters", kafka],
+            without(cfg!(feature = "kafka"), "--features kafka"),
+        ),
+        (
+            &["--plan", "--output", postgres],
+            without(cfg!(feature = "postgres"), "--features postgres"),
+        ),
+        (&["--input", postgres], "not an input"),
+        (&["--inptu", kafka], "unexpected argument '--inptu'"),
+        (&[kafka], "sasl.password=******"),
+        (&["-p", postgres], "ada:******@"),
+    ] {
+        let ending = execute("fraud_rules", arguments);
+        let said = ending.stdout.concat() + &ending.stderr;
+        assert_says(&said, expected);
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+
+    #[derive(clap::Parser, Debug)]
+    struct Args {
+        #[command(flatten)]
+        io: hurtig::cli::IoArgs,
+        #[command(flatten)]
+        job: hurtig::cli::JobArgs,
+    }
+    let words =
+        ["job", "--input", kafka, "--state-dir", "s3://a:hunter2@b", "-Ds3.secret-key=hunter2"];
+    let shown = format!("{:?}", <Args as clap::Parser>::parse_from(words));
+    assert!(shown.contains("s3.secret-key") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn watch_reads_each_new_file() {
+    let scratch = Scratch::new();
+    scratch.write("in/b", "ada 1\n");
+    let mut job = launch("keyed_sum", &["-p1", "--input", &scratch.path("in"), "--watch", "20ms"]);
+    assert_eq!(job.line(), "ada 1");
+    scratch.write("in/a", "ada 2\n");
+    assert_eq!(job.line(), "ada 3");
+}

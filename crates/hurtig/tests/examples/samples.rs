@@ -2,11 +2,12 @@
 
 use crate::{execute, support::*};
 
-pub(crate) const SAMPLES: [(&str, &[&str]); 13] = [
+pub(crate) const SAMPLES: [(&str, &[&str]); 14] = [
     ("accumulators", &["hello flink", "hello rust", "goodbye jvm", "hello-lines: 2"]),
     ("broadcast_variable", &["we write rust", "she writes swift"]),
     ("distinct_users", &["shop 1", "shop 2", "blog 1", "shop 2", "shop 3"]),
     ("distributed_cache", &["no Norway", "de Germany", "no Norway"]),
+    ("fraud_rules", &["large ada 1772366400000 2 1050.50", "watched bo 1772366400000 2 120.30"]),
     ("inactivity_alert", &["fan 10000", "fan 90000", "late> fan 20000", "pump 100000"]),
     ("keyed_sum", &["ada 1", "bo 10", "ada 3", "ada 6", "bo 30"]),
     ("order_payments", &["1 kettle 24.90 30000", "3 sofa 200.00 60000", "3 sofa 199.00 120000"]),

@@ -1,6 +1,7 @@
 //! The Kafka source. Records are written by kcat, except where it cannot give them a timestamp or
 //! abort their transaction.
 
+mod examples;
 mod failures;
 mod reading;
 mod time;

@@ -97,6 +97,7 @@ pub(super) fn begin(
     saved: Vec<Bookmark>,
     (survey, is_current): (&Survey, bool),
 ) -> Result<Vec<Bookmark>, Error> {
+    let is_restored = !saved.is_empty();
     let is_fixed = settings.end.is_some() && saved.iter().any(|own| own.end.is_some());
     if let (Topics::List(names), true) = (&settings.topics, is_fixed)
         && let Some(name) = names.iter().find(|name| saved.iter().all(|own| *own.topic != **name))
@@ -117,9 +118,12 @@ pub(super) fn begin(
         let present_end = found.map_or(Some(own.offset), |found| found.end);
         own.end = own.end.or(present_end).filter(|_| settings.end.is_some());
         let before = own.clone();
+        let starts_past_the_last =
+            !is_restored && found.is_some_and(|found| own.offset > found.high);
         if !settings.topics.has(&own.topic) {
             tracing::warn!("{own} is no longer read; its offset is kept, should it be again");
-        } else if own.is_finished() {
+        } else if own.is_finished() && !starts_past_the_last {
+            // Nothing that it has left to read can be lost.
         } else if let Some(why) = found.and_then(|found| own.mend(found, is_current)) {
             if !settings.skips_lost_records {
                 return Err(before.lost(why));

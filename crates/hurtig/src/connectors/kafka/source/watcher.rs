@@ -167,10 +167,11 @@ impl Watch {
             *misses = if topic.is_some() { 0 } else { misses.saturating_add(1) };
             if topic.is_some_and(|topic| own.is_of_another_topic_than(topic.id)) {
                 return Err(own.lost(RECREATED));
-            } else if *misses != 2 {
-            } else if matches!(settings.topics, Topics::List(_)) || progress.lag() > 0 {
-                return Err(own.lost(DELETED));
-            } else {
+            }
+            if *misses == 2 {
+                if matches!(settings.topics, Topics::List(_)) || progress.lag() > 0 {
+                    return Err(own.lost(DELETED));
+                }
                 tracing::warn!("{own} was read up to offset {}: {DELETED}", own.offset);
             }
         }

@@ -1,0 +1,74 @@
+//! Inputs at `kafka://`.
+
+use serde::de::DeserializeOwned;
+
+use super::Input;
+use crate::{
+    Environment, Error, Result, Stream,
+    cli::{address::split_registry, payload::Typed},
+    connectors::{
+        Format,
+        kafka::{KafkaInput, KafkaRecord, KafkaSource, Text},
+    },
+};
+
+impl Input<'_> {
+    /// With the address of the schema registry, if there is one.
+    pub(super) fn kafka(&self, address: &str) -> Result<(KafkaSource, Option<String>), Error> {
+        let (address, registry) = split_registry(address);
+        Ok((KafkaSource::from_address(&address)?.named(self.name), registry))
+    }
+
+    #[track_caller]
+    pub(super) fn kafka_lines<T: Send + 'static>(
+        &self,
+        env: &Environment,
+        address: &str,
+        parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Stream<T>, Error> {
+        let source = KafkaSource::from_address(address)?.named(self.name);
+        let lines = Text::parsed_by(move |line| parse(line.trim_end_matches(['\r', '\n'])));
+        Ok(self.decoded(env, source, |input| input.values(lines)))
+    }
+
+    #[track_caller]
+    pub(super) fn kafka_records<T: DeserializeOwned + Send + 'static>(
+        &self,
+        env: &Environment,
+        address: &str,
+        format: Format,
+    ) -> Result<Stream<T>, Error> {
+        let (source, registry) = self.kafka(address)?;
+        let values = Typed::new(registry)?;
+        Ok(self.decoded(env, source, |input| input.times_as_in(format).values(values)))
+    }
+
+    #[track_caller]
+    pub(super) fn kafka_changes<T: DeserializeOwned + Send + 'static>(
+        &self,
+        env: &Environment,
+        address: &str,
+        format: Format,
+        key_of: impl Fn(&T) -> String + Send + Sync + 'static,
+    ) -> Result<Stream<(String, Option<T>)>, Error> {
+        let (source, registry) = self.kafka(address)?;
+        let values = Typed::new(registry)?;
+        let records =
+            self.decoded(env, source, |input| input.times_as_in(format).records(Text, values));
+        Ok(records.flat_map(move |KafkaRecord { key, value, .. }| {
+            Some((key.or_else(|| value.as_ref().map(&key_of))?, value))
+        }))
+    }
+
+    #[track_caller]
+    fn decoded<T: Send + 'static>(
+        &self,
+        env: &Environment,
+        source: KafkaSource,
+        decode: impl FnOnce(KafkaInput<'_>) -> Stream<T>,
+    ) -> Stream<T> {
+        let letters = self.letters(env);
+        let input = letters.into_iter().fold(env.read_kafka(source), KafkaInput::dead_letters_to);
+        self.set_aside(decode(input), letters)
+    }
+}

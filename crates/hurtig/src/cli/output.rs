@@ -1,0 +1,121 @@
+//! From an address to a sink.
+
+use std::fmt::Display;
+
+use super::{Address, address::Service};
+#[cfg(feature = "kafka")]
+use super::{address::split_registry, payload::Typed};
+#[cfg(feature = "kafka")]
+use crate::connectors::kafka::{KafkaSink, Text};
+#[cfg(feature = "postgres")]
+use crate::connectors::postgres::PostgresSink;
+use crate::{
+    Data, DeadLetter, Error, Sink, Stream,
+    connectors::{FileSink, SocketSink, tcp_address},
+};
+
+/// Where records go. Each method writes them as lines, except where it says otherwise.
+#[derive(Clone, Copy)]
+pub(super) struct Output<'a> {
+    address: &'a Address,
+    /// That of the sink, if not the usual one of its kind.
+    name: Option<&'a str>,
+}
+
+impl<'a> Output<'a> {
+    pub(super) fn new(address: &'a Address) -> Self {
+        Self { address, name: None }
+    }
+
+    /// A table gets them in its column `line`.
+    #[track_caller]
+    pub(super) fn lines<T: Display + Data>(self, records: Stream<T>) {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        struct Row {
+            line: String,
+        }
+
+        match self.address.service() {
+            Some((Service::Postgres, _)) => {
+                self.rows(records.map(|own| Row { line: own.to_string() }))
+            }
+            _ => self.text(records, ""),
+        }
+    }
+
+    /// Kafka gets JSON or Avro, and a table gets each field in its column.
+    #[track_caller]
+    pub(super) fn records<T: Display + Data>(self, records: Stream<T>) {
+        match self.address.service() {
+            #[cfg(feature = "kafka")]
+            Some((Service::Kafka, address)) => {
+                let (address, registry) = split_registry(address);
+                let sink = KafkaSink::from_address(&address);
+                let sink = sink.and_then(|sink| Ok(sink.encoded_as(Typed::new(registry)?)));
+                self.add(records, "Kafka", sink);
+            }
+            Some((Service::Postgres, _)) => self.rows(records),
+            _ => self.text(records, ""),
+        }
+    }
+
+    /// A table gets them in its columns `place`, `error` and `record`.
+    #[track_caller]
+    pub(super) fn dead_letters<R: Display + Data>(self, letters: Stream<DeadLetter<R>>) {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        struct Row {
+            place: Option<String>,
+            error: String,
+            record: String,
+        }
+
+        // No text in PostgreSQL can have a zero byte, and a bad record may.
+        let storable = |text: String| text.replace('\0', "\\x00");
+        let row = move |DeadLetter::<R> { place, error, record }| Row {
+            place: place.map(|place| place.to_string()),
+            error: storable(error),
+            record: storable(record.to_string()),
+        };
+        let output = Self { name: Some("Dead letters"), ..self };
+        match self.address.service() {
+            Some((Service::Postgres, _)) => output.rows(letters.map(row)),
+            _ => output.text(letters, "dead-letter"),
+        }
+    }
+
+    #[track_caller]
+    fn text<T: Display + Data>(self, records: Stream<T>, label: &str) {
+        let address = self.address.as_ref().to_str().unwrap_or_default();
+        let sink = match (self.address.service(), tcp_address(address)) {
+            #[cfg(feature = "kafka")]
+            (Some((Service::Kafka, _)), _) => {
+                let sink = KafkaSink::from_address(address).map(|sink| sink.encoded_as(Text));
+                return self.add(records, "Kafka", sink);
+            }
+            (Some(_), _) => records.refused(self.address.lacks_feature("kafka")).discard(),
+            (_, Some(server)) => {
+                records.sink_to("Socket", SocketSink::new(server)).set_parallelism(1)
+            }
+            _ if address == "-" => records.print_labeled(label),
+            _ => return self.add(records, "Files", Ok(FileSink::new(self.address))),
+        };
+        self.name.into_iter().fold(sink, |sink, name| sink.name(name));
+    }
+
+    #[track_caller]
+    fn rows<T: Data>(self, records: Stream<T>) {
+        #[cfg(feature = "postgres")]
+        if let Some((Service::Postgres, address)) = self.address.service() {
+            return self.add(records, "PostgreSQL", PostgresSink::from_address(address));
+        }
+        records.refused(self.address.lacks_feature("postgres")).discard();
+    }
+
+    #[track_caller]
+    fn add<T: Data>(self, records: Stream<T>, name: &str, sink: Result<impl Sink<T>, Error>) {
+        match sink {
+            Ok(sink) => records.sink_to(self.name.unwrap_or(name), sink),
+            Err(error) => records.refused(error).discard(),
+        };
+    }
+}
