@@ -14,7 +14,8 @@ use crate::{OrPanic, Server, certificates, kcat, write};
 pub(crate) const BROKER: JavaProgram = JavaProgram {
     class: "Broker",
     source: include_str!("../java/Broker.java"),
-    artifacts: &["org.apache.kafka:kafka_2.13:4.4.0"],
+    // After a restart, 4.3.0 and 4.4.0 may lose the end of a transaction (KAFKA-20734).
+    artifacts: &["org.apache.kafka:kafka_2.13:4.2.1"],
 };
 
 const SETTINGS: &str = "\
