@@ -114,6 +114,30 @@ fn a_server_that_is_down_is_waited_for_with_flat_memory() {
 }
 
 #[test]
+fn a_job_that_gives_up_on_a_server_delivers_in_its_next_run() {
+    serve_as_child();
+    let postgres = Postgres::start();
+    let targets = ["signalled", "impatient"].map(|schema| Counts::on(&postgres, schema));
+    let runs = targets.each_ref().map(|counts| Run::new(counts.address(), 60_000));
+    let flags = "--state-dir @state -D execution.checkpointing.interval=50ms";
+    let mut signalled = runs[0].start(&format!("{flags} --pace 1"));
+    let mut impatient =
+        runs[1].start(&format!("{flags} --pace 1 &retry_seconds=1 -D restart-strategy.type=none"));
+    targets[0].await_more(&mut signalled);
+    targets[1].await_more(&mut impatient);
+    postgres.kill();
+    signalled.wait_for_log("trying again");
+    signalled.signal("TERM");
+    assert_says(signalled.finish().failure(), "has stopped before table `signalled.counts`");
+    assert_says(impatient.finish().failure(), "cannot connect to PostgreSQL");
+    postgres.restart();
+    for (run, counts) in runs.iter().zip(&targets) {
+        all_succeed(vec![run.start(flags)]);
+        assert_eq!(counts.check(), run.records);
+    }
+}
+
+#[test]
 fn an_upsert_ends_with_the_last_record_of_each_key_however_the_job_runs() {
     let counts = Counts::shared("upserts");
     counts.query("ALTER TABLE counts ADD PRIMARY KEY (key)");
