@@ -33,7 +33,7 @@ use crate::{Context, Error, JobContext, Result, RuntimeContext, Secret, Sink, Si
 /// ```no_run
 /// use hurtig::{connectors::postgres::PostgresSink, prelude::*};
 ///
-/// #[derive(serde::Serialize, serde::Deserialize)]
+/// #[derive(Clone, serde::Serialize, serde::Deserialize)]
 /// struct Stock {
 ///     item: String,
 ///     count: u32,
