@@ -40,7 +40,7 @@ fn main() -> Result {
     let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
-    let words = Input::new("Words", &args.words, SAMPLE_WORDS)
+    let words = Input::new(&args.words, SAMPLE_WORDS)
         .read(&env, |word| Ok(word.trim().to_owned()))
         .into_broadcast_variable("words");
     let matches = args

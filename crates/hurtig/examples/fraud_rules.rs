@@ -198,7 +198,7 @@ fn main() -> Result {
         .map(|own| format!("{} {} {:.2}", own.account, own.time.0, own.amount))
         .print_labeled("late");
 
-    let rules = Input::new("Rules", &args.rules, SAMPLE_RULES).read_changes(
+    let rules = Input::new(&args.rules, SAMPLE_RULES).named("Rules").read_changes(
         &env,
         Format::new(),
         |rule: &Rule| rule.id.clone(),

@@ -59,8 +59,9 @@ fn main() -> Result {
 
     let disorder = Duration::from_millis(args.out_of_order);
     let orders = args.io.read(&env, SAMPLE, fields::<Row<String>>);
-    let payments =
-        Input::new("Payments", &args.payments, SAMPLE_PAYMENTS).read(&env, fields::<Row<Decimal>>);
+    let payments = Input::new(&args.payments, SAMPLE_PAYMENTS)
+        .named("Payments")
+        .read(&env, fields::<Row<Decimal>>);
     let paid = by_order(orders, disorder)
         .interval_join(by_order(payments, disorder), 0..=args.within)
         .left_late_output(late_orders)

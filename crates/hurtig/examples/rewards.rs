@@ -93,7 +93,7 @@ fn main() -> Result {
     let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
-    let rules = Input::new("Rules", &args.rules, SAMPLE_RULES).read(&env, fields);
+    let rules = Input::new(&args.rules, SAMPLE_RULES).read(&env, fields);
     let rewards = args
         .io
         .read(&env, SAMPLE, parse_order)

@@ -64,8 +64,8 @@ fn main() -> Result {
     let env = Environment::from_args(&args.job)?;
     let unmatched = env.side_output("unmatched");
 
-    let rules = Input::new("Rules", &args.rules, SAMPLE_RULES)
-        .read(&env, |pattern| Ok(pattern.trim().to_owned()));
+    let rules =
+        Input::new(&args.rules, SAMPLE_RULES).read(&env, |pattern| Ok(pattern.trim().to_owned()));
     let matches = args
         .io
         .read(&env, SAMPLE, |line| Ok(line.to_owned()))

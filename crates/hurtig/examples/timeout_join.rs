@@ -139,7 +139,7 @@ fn main() -> Result {
             .key_by_ref(|(id, ..)| id)
     };
     let requests = args.io.read(&env, SAMPLE, fields);
-    let replies = Input::new("Replies", &args.replies, SAMPLE_REPLIES).read(&env, fields);
+    let replies = Input::new(&args.replies, SAMPLE_REPLIES).named("Replies").read(&env, fields);
     let pairs = by_id(requests).connect(by_id(replies)).process("join", move |rt| {
         let [unanswered, unasked, late_request, late_reply] = outputs;
         let (requests, replies) = (rt.list_state("requests")?, rt.list_state("replies")?);

@@ -25,7 +25,7 @@ use crate::{
 ///
 /// let flag: Option<Address> = None;
 /// let env = Environment::new();
-/// let limits = Input::new("Limits", &flag, "tea 3").read(&env, fields::<(String, u32)>).collect();
+/// let limits = Input::new(&flag, "tea 3").read(&env, fields::<(String, u32)>).collect();
 /// env.execute("limits")?;
 /// assert_eq!(limits.take(), [("tea".to_owned(), 3)]);
 /// # Ok::<(), hurtig::Error>(())
@@ -33,7 +33,7 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Input<'a> {
-    name: &'a str,
+    name: Option<&'a str>,
     address: Option<&'a Address>,
     sample: &'a str,
     pub(super) watch: Option<Duration>,
@@ -41,9 +41,14 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// Checkpoints know it by `name` and not by its address, so that it can move between two runs.
-    pub fn new(name: &'a str, address: &'a Option<Address>, sample: &'a str) -> Self {
-        Self { name, address: address.as_ref(), sample, watch: None, dead_letters: None }
+    /// `sample` is read if the flag was not given.
+    pub fn new(address: &'a Option<Address>, sample: &'a str) -> Self {
+        Self { name: None, address: address.as_ref(), sample, watch: None, dead_letters: None }
+    }
+
+    /// Has checkpoints know it by this name and not by its address, so that it can move between runs.
+    pub fn named(self, name: &'a str) -> Self {
+        Self { name: Some(name), ..self }
     }
 
     /// Parses each line that is not blank, or each value of a Kafka topic.
@@ -132,7 +137,8 @@ impl<'a> Input<'a> {
     }
 
     fn text(&self) -> TextSource {
-        let source = TextSource::address_or(self.address, self.sample).named(self.name);
+        let source = TextSource::address_or(self.address, self.sample);
+        let source = self.name.into_iter().fold(source, TextSource::named);
         self.watch.into_iter().fold(source, TextSource::watch)
     }
 
@@ -145,7 +151,8 @@ impl<'a> Input<'a> {
         if let Some(path) =
             self.address.filter(|own| ParquetSource::is_meant_by(own, &env.config()))
         {
-            let source = ParquetSource::file(path).named(self.name);
+            let source =
+                self.name.into_iter().fold(ParquetSource::file(path), ParquetSource::named);
             return env
                 .read_parquet(self.watch.into_iter().fold(source, ParquetSource::watch), format);
         }

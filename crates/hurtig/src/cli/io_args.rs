@@ -58,7 +58,7 @@ impl IoArgs {
     }
 
     fn main_input<'a>(&'a self, sample: &'a str) -> Input<'a> {
-        let mut input = Input::new("Input", &self.input, sample);
+        let mut input = Input::new(&self.input, sample).named("Input");
         (input.watch, input.dead_letters) = (self.watch, self.dead_letters.as_ref());
         input
     }

@@ -13,10 +13,14 @@ use crate::{
 };
 
 impl Input<'_> {
+    fn kafka_source(&self, address: &str) -> Result<KafkaSource, Error> {
+        Ok(self.name.into_iter().fold(KafkaSource::from_address(address)?, KafkaSource::named))
+    }
+
     /// With the address of the schema registry, if there is one.
     pub(super) fn kafka(&self, address: &str) -> Result<(KafkaSource, Option<String>), Error> {
         let (address, registry) = split_registry(address);
-        Ok((KafkaSource::from_address(&address)?.named(self.name), registry))
+        Ok((self.kafka_source(&address)?, registry))
     }
 
     #[track_caller]
@@ -26,7 +30,7 @@ impl Input<'_> {
         address: &str,
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Stream<T>, Error> {
-        let source = KafkaSource::from_address(address)?.named(self.name);
+        let source = self.kafka_source(address)?;
         let lines = Text::parsed_by(move |line| parse(line.trim_end_matches(['\r', '\n'])));
         Ok(self.decoded(env, source, |input| input.values(lines)))
     }

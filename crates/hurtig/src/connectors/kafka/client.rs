@@ -56,7 +56,9 @@ impl ClientContext for ClientLog {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // Each line starts with the name of librdkafka's thread.
         let message = message.split_once("]: ").map_or(message, |(_, rest)| rest);
-        match level {
+        // One connection serves consumers and producers, and each ignores the other's properties.
+        let is_harmless = facility == "CONFWARN" && message.contains("will be ignored by this");
+        match if is_harmless { RDKafkaLogLevel::Debug } else { level } {
             RDKafkaLogLevel::Debug => tracing::debug!("Kafka: {facility}: {message}"),
             RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => tracing::info!("Kafka: {message}"),
             _ => tracing::warn!("Kafka: {message}"),
