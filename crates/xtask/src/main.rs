@@ -7,8 +7,8 @@ use clap::{Parser, ValueEnum};
 use xtask::{Hdfs, Kafka, KafkaOptions, Postgres, S3};
 
 /// The tests that `cargo test --workspace` leaves out, since they need features or servers.
-const TESTS: &str = "test --workspace --all-features --no-fail-fast \
-                     --lib --test async_io --test parquet --test servers --test services";
+const TESTS: &str = "--lib --test async_io --test parquet --test servers --test services";
+const DOC_TESTS: &str = "--doc";
 
 /// Installs and runs the real servers that the connectors are tested on.
 #[derive(Parser)]
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
 }
 
 fn services(filter: Option<String>) -> ExitCode {
-    let test = |extra: Option<String>| {
+    let test = |targets: &str, extra: Option<&str>| {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         // Build scripts watch some of what `cargo run` has set, and would run again.
         for (name, _) in env::vars_os() {
@@ -76,13 +76,19 @@ fn services(filter: Option<String>) -> ExitCode {
                 cargo.env_remove(name);
             }
         }
-        cargo.args(TESTS.split_whitespace()).args(extra);
+        cargo.args(["test", "--workspace", "--all-features", "--no-fail-fast"]);
+        cargo.args(targets.split(' ')).args(extra);
         cargo.status().expect("cannot run cargo").success()
     };
     let installing = thread::spawn(xtask::install_all);
-    let built = test(Some("--no-run".into()));
+    let built = test(TESTS, Some("--no-run"));
     let installed = installing.join().is_ok();
-    if built && installed && test(filter) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let passes = |targets| test(targets, filter.as_deref());
+    if built && installed && (passes(TESTS) & passes(DOC_TESTS)) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 fn serve(kind: Kind, topics: &[(String, u32)]) {

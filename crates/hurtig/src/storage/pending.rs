@@ -17,6 +17,8 @@ const POLL: Duration = Duration::from_millis(50);
 /// How long a request may still take after a cancel. A store that is up can be tidied in it.
 const GRACE: Duration = Duration::from_millis(500);
 
+const FIRST_NOTICE: Duration = Duration::from_secs(10);
+
 const MAX_AT_ONCE: usize = 8;
 
 thread_local! {
@@ -30,19 +32,27 @@ struct Patience {
 }
 
 /// A request that is under way. It goes on if this is dropped.
-pub(super) struct Pending<T>(pub(super) Receiver<io::Result<T>>);
+pub(super) struct Pending<T> {
+    pub(super) reply: Receiver<io::Result<T>>,
+    /// Such as `s3://logs`.
+    pub(super) store: Arc<str>,
+}
 
 impl<T> Pending<T> {
     pub(super) fn wait(&self) -> io::Result<T> {
-        let started = Instant::now();
+        let (started, mut notice) = (Instant::now(), FIRST_NOTICE);
         loop {
+            if started.elapsed() > notice {
+                tracing::warn!("{} has not answered for {notice:?}", self.store);
+                notice *= 3;
+            }
             let is_over = PATIENCE.with_borrow_mut(|patience| {
                 patience.as_mut().is_some_and(|own| {
                     own.has_run_out |= started.elapsed() >= GRACE && (own.is_cancelled)();
                     own.has_run_out
                 })
             });
-            match self.0.recv_timeout(if is_over { Duration::ZERO } else { POLL }) {
+            match self.reply.recv_timeout(if is_over { Duration::ZERO } else { POLL }) {
                 Ok(reply) => return reply,
                 Err(RecvTimeoutError::Timeout) if !is_over => {}
                 Err(_) => return Err(io::Error::other("the request was given up")),

@@ -35,7 +35,11 @@ pub(in crate::storage) fn connect(
             client
         }
     };
-    Ok(Arc::new(Objects { client, is_immutable: address.service != Service::Hdfs }))
+    Ok(Arc::new(Objects {
+        client,
+        root: address.root().into(),
+        is_immutable: address.service != Service::Hdfs,
+    }))
 }
 
 #[cfg_attr(not(feature = "s3"), expect(unused_variables, reason = "only S3 has settings"))]
@@ -50,6 +54,10 @@ fn build(address: &RemoteAddress<'_>, config: &Config) -> Reply<Client> {
             // Without one, it takes `fs.defaultFS` from Hadoop's own settings.
             if !address.authority.is_empty() {
                 builder = builder.with_url(address.root());
+            }
+            // With a port it is one name node. Waiting for another to take over would take minutes.
+            if address.authority.contains(':') {
+                builder = builder.with_config([("dfs.client.failover.max.attempts", "2")]);
             }
             Ok(Arc::new(builder.with_io_runtime(super::RUNTIME.handle().clone()).build()?))
         }

@@ -40,6 +40,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 struct Objects {
     client: Arc<dyn ObjectStore>,
+    root: Arc<str>,
     /// In HDFS a file may grow, and is then still the same.
     is_immutable: bool,
 }
@@ -53,11 +54,12 @@ impl Objects {
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Pending<T> {
         let request = Path::parse(key).map(|path| request(Arc::clone(&self.client), path));
-        start(async move { request?.await })
+        start(&self.root, async move { request?.await })
     }
 }
 
 fn start<T: Send + 'static>(
+    store: &Arc<str>,
     request: impl Future<Output = Reply<T>> + Send + 'static,
 ) -> Pending<T> {
     let (sender, receiver) = sync_channel(1);
@@ -65,7 +67,7 @@ fn start<T: Send + 'static>(
         let reply = tokio::time::timeout(TIMEOUT, request).await;
         sender.send(reply.map_err(io::Error::from).and_then(|own| own.map_err(explain))).ok();
     });
-    Pending(receiver)
+    Pending { reply: receiver, store: Arc::clone(store) }
 }
 
 impl Store for Objects {
@@ -119,16 +121,17 @@ impl Store for Objects {
             self.ask(key, async |client, path| client.put_multipart(&path).await).wait()?;
         let upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
         // A store keeps, and charges for, the parts of an upload that is just dropped.
-        let mut upload = scopeguard::guard(upload, |own| drop(start(own.abort())));
+        let root = Arc::clone(&self.root);
+        let mut upload = scopeguard::guard(upload, move |own| drop(start(&root, own.abort())));
         while !part.is_empty() {
-            upload = start(async move {
+            upload = start(&self.root, async move {
                 upload.put(part.into());
                 upload.wait_for_capacity(PARTS_AT_ONCE).await.map(|()| upload)
             })
             .wait()?;
             part = next()?;
         }
-        start(scopeguard::ScopeGuard::into_inner(upload).finish()).wait().map(drop)
+        start(&self.root, scopeguard::ScopeGuard::into_inner(upload).finish()).wait().map(drop)
     }
 
     fn put_new(&self, key: &str, content: &[u8]) -> io::Result<()> {
