@@ -13,7 +13,7 @@ use super::{Block, Fault, Halt, Marker, Options, POLL, Server, invalid};
 use crate::{Error, ErrorKind, Fence};
 
 /// The most that one transaction holds, unless all must be in one. It is in memory meanwhile.
-pub(super) const CHUNK_BYTES: usize = 16 << 20;
+pub(super) const CHUNK_BYTES: usize = 8 << 20;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 50 });
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);

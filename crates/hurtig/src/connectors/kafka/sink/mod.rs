@@ -1,5 +1,6 @@
 //! Writing to Kafka.
 
+mod batch;
 mod message;
 mod producer;
 mod topic;

@@ -17,7 +17,11 @@ use rdkafka::{
     producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext, PurgeConfig},
 };
 
-use super::{Limits, message};
+use super::{
+    Limits,
+    batch::{Batches, partition_of},
+    message,
+};
 use crate::{
     Error,
     connectors::{
@@ -36,6 +40,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(3);
 
 const QUEUE_BYTES: usize = 8 << 20;
+
+/// How soon keys go to partitions that have been added.
+const PARTITIONS_AGE: Duration = Duration::from_secs(60);
 
 pub(super) struct Settings {
     connection: KafkaConnection,
@@ -63,6 +70,8 @@ impl Settings {
             ("message.max.bytes", &record_bytes),
             ("batch.size", &batch_bytes),
             ("queue.buffering.max.kbytes", &queue_kilobytes),
+            // Each takes 200 bytes more than its size, and more of them would leave the cache.
+            ("queue.buffering.max.messages", "20000"),
         ];
         let fixed = [
             ("acks", "all"),
@@ -92,6 +101,8 @@ struct Link {
     group: Option<ConsumerGroupMetadata>,
     /// Whether it has sent something that is not committed.
     is_open: bool,
+    /// How many the topic has, unless librdkafka chooses among them, and when that was asked.
+    partitions: Option<(Option<i32>, Instant)>,
 }
 
 #[derive(Default)]
@@ -113,7 +124,8 @@ impl Producer {
         self.id.iter().for_each(|id| _ = config.set("transactional.id", id));
         let client =
             settings.connection.create(&config, Reports::default()).map_err(Fault::Fatal)?;
-        let mut link = Link { client, settings, halt, group: None, is_open: false };
+        let mut link =
+            Link { client, settings, halt, group: None, is_open: false, partitions: None };
         if let Some(id) = &self.id {
             link.call(|client| client.init_transactions(SLICE))?;
             link.client.context().log.clear();
@@ -140,21 +152,32 @@ impl Server for Producer {
     }
 
     fn send(&mut self, records: Records<'_>) -> Result<(), Fault> {
-        let link = &*self.open_link()?;
+        let link = self.open_link()?;
         link.halt.check()?;
+        let (partitions, mut batches) = (link.partitions(), Batches::default());
+        let (link, topic) = (&*link, &*link.settings.topic);
+        let hand_over = |batches: &mut Batches<'_>| {
+            link.enqueue(|| batches.hand_over(link.client.client(), topic))
+        };
         for bytes in records {
-            let record = message::read(&link.settings.topic, bytes);
             let foreign = || Fault::Fatal(invalid("the staged output is not Kafka records"));
-            let (mut record, mut full_since) = (record.ok_or_else(foreign)?, None);
-            while let Err((error, back)) = link.client.send(record) {
-                if error != KafkaError::MessageProduction(Code::QueueFull) {
-                    return Err(link.fault(error));
-                }
-                link.pause(*full_since.get_or_insert_with(Instant::now))?;
-                record = back;
+            let mut record = message::read(topic, bytes).ok_or_else(foreign)?;
+            record.partition = record.key.zip(partitions).map(|(key, all)| partition_of(key, all));
+            let is_plain = record.headers.is_none() && record.timestamp == Some(0);
+            if !is_plain || !batches.has_place_for(record.partition) {
+                hand_over(&mut batches)?;
+            }
+            if is_plain {
+                batches.add(record.partition, record.key, record.payload);
+            } else {
+                let mut unsent = Some(record);
+                link.enqueue(|| {
+                    let sent = link.client.send(unsent.take().expect("it was given back"));
+                    sent.map_err(|(error, record)| (unsent = Some(record), error).1)
+                })?;
             }
         }
-        Ok(())
+        hand_over(&mut batches)
     }
 
     fn commit(&mut self, marker: Marker) -> Result<(), Fault> {
@@ -193,6 +216,34 @@ impl Server for Producer {
 }
 
 impl Link {
+    fn partitions(&mut self) -> Option<i32> {
+        if self.partitions.is_none_or(|(_, asked)| asked.elapsed() > PARTITIONS_AGE) {
+            let Settings { connection, topic, .. } = &*self.settings;
+            let ask = || {
+                let metadata =
+                    self.client.client().fetch_metadata(Some(topic), PATIENCE_AT_STOP).ok()?;
+                Some(metadata.topics().first()?.partitions().len() as i32)
+                    .filter(|&count| count > 0)
+            };
+            let count = connection.get("partitioner").is_none().then(ask).flatten();
+            self.partitions = Some((count, Instant::now()));
+        }
+        self.partitions?.0
+    }
+
+    /// Repeats a call for as long as the client's queue is full.
+    fn enqueue(&self, mut call: impl FnMut() -> KafkaResult<()>) -> Result<(), Fault> {
+        let mut full_since = None;
+        loop {
+            match call() {
+                Err(KafkaError::MessageProduction(Code::QueueFull)) => {
+                    self.pause(*full_since.get_or_insert_with(Instant::now))?;
+                }
+                outcome => return outcome.map_err(|error| self.fault(error)),
+            }
+        }
+    }
+
     fn read_marker(&mut self, group: &str) -> Result<Option<Marker>, Fault> {
         let Settings { connection, topic, .. } = &*self.settings;
         let mut config = connection.config(&[], &[]).map_err(Fault::Fatal)?;

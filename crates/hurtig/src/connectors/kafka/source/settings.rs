@@ -16,15 +16,15 @@ pub(super) type Client = BaseConsumer<ClientLog>;
 const DEFAULTS: [(&str, &str); 7] = [
     ("check.crcs", "true"),
     // A queue this short must be refilled sooner than after librdkafka's second.
-    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.queue.backoff.ms", "2"),
     // A partition that is resumed or new waits this long for the request under way.
     ("fetch.wait.max.ms", "100"),
     // librdkafka wants one, though the consumer never joins it.
     ("group.id", "hurtig"),
     ("isolation.level", "read_committed"),
     // This also limits the size of a response.
-    ("queued.max.messages.kbytes", "2048"),
-    ("queued.min.messages", "20000"),
+    ("queued.max.messages.kbytes", "1024"),
+    ("queued.min.messages", "5000"),
 ];
 
 const FIXED: [(&str, &str); 5] = [
