@@ -39,7 +39,8 @@ impl<'a> RemoteAddress<'a> {
         };
         let found = SERVICES.iter().find_map(|&(service, schemes, feature, is_on)| {
             let scheme = schemes.iter().find(|own| own.eq_ignore_ascii_case(typed))?;
-            Some((service, *scheme, feature, is_on))
+            // One object must have one address, or a sink would not know a job's input.
+            Some((service, if service == Service::S3 { "s3" } else { *scheme }, feature, is_on))
         });
         let Some((service, scheme, feature, is_on)) = found else { return Ok(None) };
         let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
@@ -207,6 +208,7 @@ mod tests {
         for (typed, expected) in [
             ("S3://logs/a b/%20#?/", "s3://logs/a b/%20#?"),
             ("hdfs://[::1]:8020//x", "hdfs://[::1]:8020/x"),
+            ("s3a://logs/x", "s3://logs/x"),
             ("hdfs:///x", "hdfs:///x"),
             ("s3:///x", "the bucket is missing"),
             ("s3://logs/a/../b", "a part of its path is"),

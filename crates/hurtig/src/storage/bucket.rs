@@ -33,7 +33,8 @@ pub(super) trait Store: Send + Sync {
     /// The objects in a folder, and the keys of the folders in it.
     fn list(&self, folder: &str) -> io::Result<(Vec<Object>, Vec<String>)>;
     fn list_all(&self, folder: &str) -> io::Result<Vec<Object>>;
-    /// It fails if the object has been replaced since it was described.
+    /// It fails if the object has been replaced since it was described. In HDFS, one that has become
+    /// longer is taken to have grown.
     fn fetch(&self, object: &Object, range: Range<u64>) -> Pending<Vec<u8>>;
     fn get(&self, key: &str) -> io::Result<Vec<u8>>;
     fn put(&self, key: &str, content: &mut dyn Read) -> io::Result<()>;
@@ -51,9 +52,15 @@ pub(super) struct Object {
     pub(super) version: Option<String>,
 }
 
+pub(super) fn replaced() -> io::Error {
+    io::Error::other("it was replaced while it was read")
+}
+
 enum Head {
     Coming(Pending<Vec<u8>>),
     Here(Arc<[u8]>),
+    /// For those who were waiting too. Later ones ask again.
+    Failed(io::ErrorKind, String),
 }
 
 impl Bucket {
@@ -78,9 +85,13 @@ impl Bucket {
         let mut head = lock(&slot);
         let bytes = match &*head {
             Head::Here(bytes) => return Ok(Arc::clone(bytes)),
+            Head::Failed(kind, cause) => return Err(io::Error::new(*kind, cause.clone())),
             Head::Coming(pending) => pending.wait(),
         };
-        let forget = |_: &_| lock(&self.heads).retain(|(own, _)| own != object);
+        let forget = |cause: &io::Error| {
+            *head = Head::Failed(cause.kind(), cause.to_string());
+            lock(&self.heads).retain(|(own, _)| own != object);
+        };
         let bytes = Arc::<[u8]>::from(bytes.inspect_err(forget)?);
         *head = Head::Here(Arc::clone(&bytes));
         Ok(bytes)

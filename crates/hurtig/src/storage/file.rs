@@ -13,13 +13,17 @@ use std::{
 
 use super::{
     Location,
-    bucket::{Bucket, HEAD_BYTES, Object},
+    bucket::{Bucket, HEAD_BYTES, Object, replaced},
     pending::Pending,
 };
 
 /// A reader's requests to a store grow to this size, and this many are under way.
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
 const MAX_REQUESTS: usize = 4;
+
+/// Each request repeats this much of the last, since HDFS does not say whether a file that has
+/// become longer is still the same.
+const OVERLAP: usize = 4 << 10;
 
 /// A file, as it was when it was found. Reading an object that has been replaced since is an error.
 #[derive(Clone, Debug)]
@@ -162,14 +166,21 @@ impl Read for RemoteReader {
             let bytes = MAX_REQUEST_BYTES.min((HEAD_BYTES / 4) << self.pieces.min(8));
             while self.asked < self.object.size && self.coming.len() < self.pieces.min(MAX_REQUESTS)
             {
-                let range = self.asked..self.object.size.min(self.asked + bytes);
+                let range = self.asked - OVERLAP as u64..self.object.size.min(self.asked + bytes);
                 self.asked = range.end;
                 self.coming.push_back(self.bucket.store.fetch(&self.object, range));
             }
             // One that has failed stays, and fails again, so that no read goes on past a gap.
-            let piece = self.coming.front().map(Pending::wait).transpose()?;
+            let Some(next) = self.coming.front().map(Pending::wait).transpose()? else {
+                return Ok(0);
+            };
+            let last = self.piece.get_ref();
+            if !next[..OVERLAP].ends_with(&last[last.len().saturating_sub(OVERLAP)..]) {
+                return Err(replaced());
+            }
             self.coming.pop_front();
-            self.piece = Cursor::new(piece.unwrap_or_default());
+            self.piece = Cursor::new(next);
+            self.piece.set_position(OVERLAP as u64);
         }
         self.piece.read(buffer)
     }

@@ -45,8 +45,15 @@ pub struct Lease(Arc<Held>);
 struct Held {
     leases: Location,
     number: u64,
-    /// Dropping the sender ends the renewing, and the receiver then hears that it is over.
-    renewer: Mutex<Option<(Sender<()>, Receiver<()>)>>,
+    renewer: Mutex<Option<Renewer>>,
+}
+
+#[derive(Debug)]
+struct Renewer {
+    /// Dropping it ends the renewing.
+    stop: Sender<()>,
+    is_over: Receiver<()>,
+    witness: Arc<Witness>,
 }
 
 impl Lease {
@@ -63,7 +70,7 @@ impl Lease {
         if latest > 0 && is_renewed(&leases, latest, bucket)? {
             return Ok(None);
         }
-        let (witness, number) = (Witness::of(bucket, token)?, latest + 1);
+        let (witness, number) = (Arc::new(Witness::of(bucket, token)?), latest + 1);
         let own = leases.join(&number.to_string());
         match own.write_new(content(token, 0).as_bytes()) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Ok(None),
@@ -71,6 +78,7 @@ impl Lease {
         }
         let ((stop, stopped), (over, is_over)) = (channel(), channel::<()>());
         let interval = bucket.lease_time / 3;
+        let renewer = Mutex::new(Some(Renewer { stop, is_over, witness: Arc::clone(&witness) }));
         thread::Builder::new().name("hurtig-lease".into()).spawn(move || {
             let is_due = |_: &u64| stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout);
             for beat in (1..).take_while(is_due) {
@@ -79,7 +87,6 @@ impl Lease {
             own.write(b"").ok();
             drop((witness, over));
         })?;
-        let renewer = Mutex::new(Some((stop, is_over)));
         let lease = Self(Arc::new(Held { leases: leases.clone(), number, renewer }));
         older.iter().try_for_each(|number| leases.join(&number.to_string()).remove_file())?;
         // The number may have been free only because a later holder had removed it.
@@ -104,7 +111,9 @@ impl Lease {
 
 impl Held {
     fn release(&self) {
-        if let Some((stop, is_over)) = lock(&self.renewer).take() {
+        if let Some(Renewer { stop, is_over, witness }) = lock(&self.renewer).take() {
+            // This machine knows at once, however slow the store is.
+            witness.lock.unlock().ok();
             drop(stop);
             is_over.recv_timeout(RELEASE_WAIT).ok();
         }
@@ -156,9 +165,10 @@ fn is_renewed(leases: &Location, number: u64, bucket: &Bucket) -> io::Result<boo
 }
 
 /// A locked local file, by which a job on the holder's machine knows at once whether it is alive.
+#[derive(Debug)]
 struct Witness {
     path: PathBuf,
-    _lock: fs::File,
+    lock: fs::File,
 }
 
 impl Witness {
@@ -170,7 +180,7 @@ impl Witness {
         fs::create_dir_all(&bucket.temp_dir)?;
         let path = Self::path(bucket, token);
         let lock = fs::File::create_new(&path)?;
-        lock.lock().map(|()| Self { path, _lock: lock })
+        lock.lock().map(|()| Self { path, lock })
     }
 
     fn ask(bucket: &Bucket, token: u64) -> Option<bool> {

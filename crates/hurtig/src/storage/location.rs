@@ -6,7 +6,7 @@ use std::{
     fmt, fs,
     io::{self, ErrorKind::*},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use walkdir::WalkDir;
@@ -15,6 +15,7 @@ use super::{File, bucket::Bucket};
 use crate::basics::{
     config::Config,
     error::Error,
+    lock::lock,
     path::{RemoteAddress, local_path},
 };
 
@@ -28,6 +29,7 @@ use crate::basics::{
 /// folder.join("a.txt").write(b"tea")?;
 /// assert_eq!(folder.entries()?, [folder.join("a.txt")]);
 /// assert_eq!(folder.join("a.txt").read()?, b"tea");
+/// assert_eq!(folder.files_of(|name| name.ends_with(".txt"))?[0].size(), 3);
 /// # Ok::<(), hurtig::BoxError>(())
 /// ```
 #[derive(Clone)]
@@ -146,6 +148,29 @@ impl Location {
                 files.extend(Self::local(entry?.into_path()).file()?);
             }
         }
+        files.sort_by(|a, b| a.location().cmp(b.location()));
+        Ok(files)
+    }
+
+    /// Like [`Self::files`], for only those entries of this folder whose names pass a test. A store
+    /// is not asked what the others hold.
+    pub fn files_of(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<File>> {
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        if let Some((bucket, key)) = &self.remote {
+            let (objects, keys) = bucket.store.list(key)?;
+            let objects = objects.into_iter().filter(|own| own.key != *key);
+            files.extend(objects.map(|object| File::remote(bucket, object)));
+            folders.extend(keys.iter().map(|key| Self::within(bucket, key)));
+        } else {
+            for entry in self.entries()? {
+                entry.file()?.map_or_else(|| folders.push(entry), |file| files.push(file));
+            }
+        }
+        files.retain(|file| is_wanted(&file.location().name()));
+        folders.retain(|folder| is_wanted(&folder.name()));
+        let files = Mutex::new(files);
+        self.for_each(&folders, |folder| folder.files().map(|own| lock(&files).extend(own)))?;
+        let mut files = std::mem::take(&mut *lock(&files));
         files.sort_by(|a, b| a.location().cmp(b.location()));
         Ok(files)
     }

@@ -12,7 +12,11 @@ const MAX_NAME_BYTES: usize = 255;
 const DAY_SECONDS: i64 = 86_400;
 
 /// The rules for the levels of subfolders, outermost first.
-pub(super) struct Buckets<T>(Vec<Rule<T>>);
+pub(super) struct Buckets<T> {
+    rules: Vec<Rule<T>>,
+    /// HDFS refuses a name with a colon, and Hadoop's readers do so in any store.
+    pub(super) escapes_colon: bool,
+}
 
 type WriteKey<T> = Arc<dyn Fn(&T, &mut String) -> std::fmt::Result + Send + Sync>;
 
@@ -24,19 +28,19 @@ pub(super) enum Rule<T> {
 
 impl<T> Buckets<T> {
     pub(super) fn none() -> Self {
-        Self(Vec::new())
+        Self { rules: Vec::new(), escapes_colon: false }
     }
 
     pub(super) fn add(&mut self, rule: Rule<T>) {
-        self.0.push(rule);
+        self.rules.push(rule);
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
     pub(super) fn check(&self) -> Result {
-        self.0.iter().try_for_each(|rule| match rule {
+        self.rules.iter().try_for_each(|rule| match rule {
             Rule::Key(_) => Ok(()),
             Rule::Time(_, format) => write_time(0, format, &mut String::new()),
         })
@@ -45,7 +49,7 @@ impl<T> Buckets<T> {
     /// Sets `path` to the record's subfolder. Each name in it is followed by a slash.
     pub(super) fn assign(&self, record: &T, time: &Time, path: &mut String) -> Result {
         path.clear();
-        for rule in &self.0 {
+        for rule in &self.rules {
             let start = path.len();
             match rule {
                 Rule::Key(write_key) => write_key(record, path)?,
@@ -56,8 +60,10 @@ impl<T> Buckets<T> {
                     write_time(time.timestamp().ok_or_else(no_timestamp)?, format, path)?;
                 }
             }
-            if !is_plain(&path[start..]) {
-                let name = escape(&path[start..]);
+            let is_special =
+                |own: (usize, char)| is_special(own) || self.escapes_colon && own.1 == ':';
+            if !is_plain(&path[start..], is_special) {
+                let name = escape(&path[start..], is_special);
                 path.replace_range(start.., &name);
             }
             path.push('/');
@@ -77,13 +83,13 @@ fn is_special((index, character): (usize, char)) -> bool {
     matches!((index, character), (0, '.' | '_') | (_, '/' | '\\' | '%' | '\0'..='\x1F' | '\x7F'))
 }
 
-fn is_plain(text: &str) -> bool {
+fn is_plain(text: &str, is_special: impl Fn((usize, char)) -> bool) -> bool {
     (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.char_indices().any(is_special)
 }
 
 /// A folder name that no other text has. A `%` without two hex digits marks a name that is empty,
 /// or so long that a hash stands for its end.
-fn escape(text: &str) -> String {
+fn escape(text: &str, is_special: impl Fn((usize, char)) -> bool) -> String {
     let escaped = |(index, character)| match is_special((index, character)) {
         true => format!("%{:02X}", u32::from(character)),
         false => String::from(character),

@@ -154,8 +154,12 @@ impl<T, E, F> FileSink<T, E, F> {
     }
 
     fn bucket_by(mut self, rule: Rule<T>) -> Self {
-        Arc::get_mut(&mut self.buckets).expect("no writer has been opened").add(rule);
+        self.buckets_mut().add(rule);
         self
+    }
+
+    fn buckets_mut(&mut self) -> &mut Buckets<T> {
+        Arc::get_mut(&mut self.buckets).expect("no writer has been opened")
     }
 
     fn folder(&self) -> &Arc<Folder> {
@@ -176,6 +180,7 @@ impl<T: 'static, E: Encoder<T, F>, F: EncodedFile> Sink<T> for FileSink<T, E, F>
         if path.is_remote() {
             // S3 cannot move a file of over 5 GiB.
             self.rolling.bytes = self.rolling.bytes.min(4 << 30);
+            self.buckets_mut().escapes_colon = true;
         }
         let overwriting = Overwriting::of(&path, self.overwrite, job);
         self.folder =

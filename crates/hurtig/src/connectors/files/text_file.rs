@@ -1,7 +1,7 @@
 //! Text output in the layout of Flink's `writeAsText`.
 
 use std::{
-    fmt::Display,
+    fmt::{self, Display},
     mem,
     path::{Path, PathBuf, is_separator},
     sync::Arc,
@@ -15,8 +15,8 @@ use super::{
     upload::Upload,
 };
 use crate::{
-    CheckpointId, JobContext, OperatorState, OperatorStates, Result, RuntimeContext, Sink, Stream,
-    StreamSink,
+    CheckpointId, JobContext, OperatorState, OperatorStates, Result, RuntimeContext, Secret, Sink,
+    Stream, StreamSink,
     connectors::{
         line_writer::{Destination, LineWriter},
         listing::Reading,
@@ -34,7 +34,6 @@ use crate::{
 /// store, unless it is one process with bounded input and no state directory.
 ///
 /// Another job's output is refused, unless [`Self::overwrite`] or `fs.overwrite-files` is set.
-#[derive(Debug)]
 pub struct TextFileSink {
     path: PathBuf,
     overwrite: bool,
@@ -128,7 +127,8 @@ impl<T: Display> Sink<T> for TextFileSink {
     }
 
     fn commit(&self, additions: Vec<Addition>, checkpoint: CheckpointId) -> Result {
-        Ok(self.draft().commit(&additions, checkpoint)?)
+        self.draft().commit(&additions, checkpoint)?;
+        Ok(self.upload.iter().try_for_each(Upload::send)?)
     }
 
     fn abort(&self) -> Result {
@@ -143,6 +143,14 @@ impl<T: Display> Sink<T> for TextFileSink {
     fn close(&self) {
         self.draft().release();
         self.upload.iter().for_each(Upload::release);
+    }
+}
+
+impl fmt::Debug for TextFileSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TextFileSink")
+            .field("path", &Secret::hide_in(&self.path.to_string_lossy()))
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,24 +1,37 @@
 //! How a [`TextFileSink`](super::TextFileSink) gets its output into a store.
 //!
-//! Nothing can be appended there. So the job writes locally, and sends the files at its end.
+//! Nothing can be appended there. So the job writes locally, and sends the whole files at each
+//! commit: at its end, and at savepoints.
 
-use std::{fs, path::PathBuf};
+use std::{path::PathBuf, sync::Mutex};
 
 use tempfile::TempDir;
 
-use super::{Overwriting, Timing, disk::failed, has_output_name, holds_other_things, refusal};
+use super::{
+    Overwriting, Timing,
+    disk::{failed, if_found},
+    has_output_name, holds_other_things, refusal,
+};
 use crate::{
     Error, JobContext,
-    storage::{Lease, Location},
+    connectors::lock,
+    storage::{File, Lease, Location},
 };
 
 #[derive(Debug)]
 pub(super) struct Upload {
     to: Location,
     local: TempDir,
+    progress: Mutex<Progress>,
+    lease: Lease,
+}
+
+#[derive(Debug)]
+struct Progress {
     /// Another job's output, until there is new output.
     old: Vec<Location>,
-    lease: Lease,
+    /// How many bytes had been committed when they were last sent.
+    sent: Option<u64>,
 }
 
 impl Upload {
@@ -38,11 +51,13 @@ impl Upload {
         }
         let beside = to.parent().ok_or_else(|| refusal(path, "it names no file or folder"))?;
         let lease = super::lease_folder(&beside.join(&format!(".{}", to.name())), path)?;
-        let mut old = to.files().map_err(failed("list", path))?;
-        old.retain(|file| file.size() > 0 && !file.location().name().starts_with(['.', '_']));
-        let mut old: Vec<_> = old.iter().map(|file| file.location().clone()).collect();
         let is_own =
-            |file: &&Location| has_output_name(&file.name()) && file.parent().as_ref() == Some(&to);
+            |file: &Location| has_output_name(&file.name()) && file.parent().as_ref() == Some(&to);
+        let mut old = to.files().map_err(failed("list", path))?;
+        // Some tools stand for a folder by an empty object.
+        old.retain(|file| file.size() > 0 || is_own(file.location()));
+        let mut old: Vec<_> = old.iter().map(|file| file.location().clone()).collect();
+        old.retain(|file| !file.name().starts_with(['.', '_']));
         if let Some(other) = old.iter().find(|file| !is_own(file)) {
             return Err(holds_other_things(path, other.address()));
         }
@@ -52,7 +67,7 @@ impl Upload {
         }
         let temporary = job.config().temp_dir();
         let local = tempfile::tempdir_in(&temporary).map_err(failed("write to", &temporary))?;
-        Ok(Self { to, local, old, lease })
+        Ok(Self { to, local, progress: Mutex::new(Progress { old, sent: None }), lease })
     }
 
     /// Where the job writes.
@@ -60,27 +75,36 @@ impl Upload {
         self.local.path().join("output")
     }
 
+    /// Sends what has been committed there, unless the store has it.
     pub(super) fn send(&self) -> Result<(), Error> {
-        let (from, to) = (Location::local(self.path()), &self.to);
+        let (from, to, mut progress) =
+            (Location::local(self.path()), &self.to, lock(&self.progress));
+        let inner = |own: File| (to.join(&own.location().name()), own);
+        let list = || match from.file()? {
+            Some(file) => Ok(vec![(to.clone(), file)]),
+            None => from.files().map(|all| all.into_iter().map(inner).collect()),
+        };
+        let files = if_found(list()).map_err(failed("list", from.address()))?.unwrap_or_default();
+        let bytes = Some(files.iter().map(|(_, own)| own.size()).sum());
+        if files.is_empty() || bytes == progress.sent {
+            return Ok(());
+        }
+        let mut old = progress.old.clone();
         let send = || {
-            let inner = |own: Location| (to.join(&own.name()), own);
-            let files: Vec<_> = match from.file()? {
-                Some(_) => vec![(to.clone(), from.clone())],
-                None => from.entries()?.into_iter().map(inner).collect(),
-            };
-            let mut old = self.old.clone();
             old.retain(|own| files.iter().all(|(new, _)| new != own));
             // HDFS cannot have a file and a folder of one name.
             if old.contains(to) || files.iter().any(|(new, _)| new == to) && !old.is_empty() {
                 old.drain(..).chain([to.clone()]).try_for_each(|own| own.remove_file())?;
             }
             for (new, own) in files {
-                new.write_from(fs::File::open(own.address())?)?;
+                new.write_from(own.read_from(0)?)?;
             }
             old.iter().try_for_each(Location::remove_file)
         };
         super::check_lease(&self.lease, to.address())?;
-        send().map_err(failed("write to", to.address()))
+        send().map_err(failed("write to", to.address()))?;
+        *progress = Progress { old: Vec::new(), sent: bytes };
+        Ok(())
     }
 
     pub(super) fn release(&self) {

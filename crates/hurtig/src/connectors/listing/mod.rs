@@ -24,9 +24,9 @@ use crate::{
     storage::{File, Location},
 };
 
-/// Programs give a file such a name until they have written all of it.
+/// Programs give a file or a folder such a name, in any case, until they have written all of it.
 const UNFINISHED: [&str; 6] =
-    ["._COPYING_", ".crdownload", ".filepart", ".part", ".partial", ".tmp"];
+    ["._copying_", ".crdownload", ".filepart", ".part", ".partial", ".tmp"];
 
 /// The paths of one source.
 pub(super) struct Listing {
@@ -69,12 +69,23 @@ impl Listing {
             tracing::warn!("there are no files to read in {root}");
         }
         let files = own.with_keys(found);
+        // A store has no empty folders, so nothing else would show a slip in the address.
+        for path in own.given.iter().filter(|own| is_watched && own.is_remote() && files.is_empty())
+        {
+            tracing::warn!("there are no files to read in {path} yet");
+        }
         Ok((own, files))
     }
 
     /// The files that there are now, in the order of their names within each path.
     pub(super) fn files(&self) -> Result<Vec<Listed>, Error> {
         self.find().map(|found| self.with_keys(found))
+    }
+
+    /// Whether an attempt needs a listing of its own. An object that has been replaced since the
+    /// first could never be read.
+    pub(super) fn is_stale_in(&self, attempt: u32) -> bool {
+        self.is_watched || attempt > 0 && self.given.iter().all(Location::is_remote)
     }
 
     /// Each path, or each match of a pattern, and its files. A path that exists is no pattern.
@@ -163,14 +174,23 @@ impl Listing {
     }
 
     fn is_input(&self, file: &File) -> bool {
-        let (location, name) = (file.location(), file.location().name());
-        let is_unfinished = file.is_pipe() || UNFINISHED.iter().any(|end| name.ends_with(end));
+        let location = file.location();
         // Some tools stand for a folder by an empty object.
         let is_marker = location.is_remote() && file.size() == 0;
         // A restored job finds its own output there, if that is inside its input.
         !(is_part_of(&self.job, location.address())
             || is_marker
-            || self.is_watched && is_unfinished)
+            || self.is_watched && (file.is_pipe() || self.is_unfinished(location.address())))
+    }
+
+    /// The names that the user has spelt out do not count.
+    fn is_unfinished(&self, path: &Path) -> bool {
+        let shared =
+            |own: &Location| own.address().iter().zip(path).take_while(|(a, b)| a == b).count();
+        path.iter().skip(self.given.iter().map(shared).max().unwrap_or(0)).any(|name| {
+            let name = name.as_encoded_bytes().to_ascii_lowercase();
+            UNFINISHED.iter().any(|end| name.ends_with(end.as_bytes()))
+        })
     }
 }
 

@@ -23,6 +23,8 @@ pub(super) struct Wildcards {
     /// The folder that the pattern is relative to.
     start: Location,
     pattern: Pattern,
+    /// Its first part, if that may leave out much of a store.
+    first: Option<Pattern>,
     /// As in a folder, hidden names are left out, unless a part of the pattern spells their start.
     hidden_parts: Vec<Pattern>,
     depth: usize,
@@ -39,8 +41,15 @@ impl Wildcards {
         let start = iter::successors(path.parent(), Location::parent).find(is_plain);
         let start = start.unwrap_or(Location::local(""));
         let rest = path.address().strip_prefix(start.address()).unwrap_or(path.address());
+        // One listing of everything takes fewer requests than one for each folder.
+        let takes_all = |first: &OsStr| first == "**" || first == "*" && first != rest;
         Ok(Self {
             pattern: compile(rest.as_os_str())?,
+            first: rest
+                .iter()
+                .next()
+                .filter(|own| !takes_all(own))
+                .and_then(|own| compile(own).ok()),
             hidden_parts: rest
                 .iter()
                 .filter(|part| is_hidden(part))
@@ -94,7 +103,11 @@ impl Wildcards {
 
     /// The files that match, or are in a folder that does.
     pub(super) fn remote_matches(&self) -> Result<Vec<File>, Error> {
-        let mut files = self.start.files().map_err(unreadable(&self.start))?;
+        let files = match &self.first {
+            Some(first) => self.start.files_of(|name| first.matches_with(name, OPTIONS)),
+            None => self.start.files(),
+        };
+        let mut files = files.map_err(unreadable(&self.start))?;
         files.retain(|file| {
             let inner = inner_path(file, &self.start);
             let mut own_and_folders = inner.ancestors().take(inner.iter().count());

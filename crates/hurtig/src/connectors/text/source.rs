@@ -155,8 +155,8 @@ impl TextSource {
     }
 
     /// Lists the files again at this interval, for ever, and reads each new one once. It does so
-    /// when the file has not changed for one interval, and has a name that does not end in `.tmp`,
-    /// `.part` or the like. Other sources than files ignore this.
+    /// when the file has not changed for one interval, and neither its name nor its folder's ends in
+    /// `.tmp`, `.part` or the like. Other sources than files ignore this.
     ///
     /// Lines that are added to a file are read too. A file that is rewritten fails the job, and the
     /// name of one that has been removed is forgotten.
@@ -286,8 +286,8 @@ impl Source for Blocks {
 
     fn open(&self, rt: &mut RuntimeContext) -> Result<Cutter> {
         let watched = self.listing.as_ref().zip(self.text.watch_interval);
-        let mut inputs = match watched {
-            Some((listing, _)) => {
+        let mut inputs = match self.listing.as_ref().filter(|own| own.is_stale_in(rt.attempt())) {
+            Some(listing) => {
                 let all = listing.files()?.into_iter().map(|own| Arc::new(Input::of(own)));
                 let mut inputs = Inputs::new(&Vec::from_iter(all), &self.text, self.readers);
                 // Nothing has checked that other processes see files that come later.

@@ -15,6 +15,9 @@ use crate::{
     storage::bucket::Store,
 };
 
+const NAME_NODE: &str =
+    "give the name node as `hdfs://host:port`, or name it in the files of `HADOOP_CONF_DIR`";
+
 type Client = Arc<dyn ObjectStore>;
 
 /// Each has its connections and its temporary credentials, so all of a store's users share one.
@@ -29,7 +32,9 @@ pub(in crate::storage) fn connect(
         Some((_, client)) => Arc::clone(client),
         None => {
             let client = build(address, config).map_err(|cause| {
-                Error::invalid(format!("cannot use {}", wanted.0)).caused_by(explain(cause))
+                let error = Error::invalid(format!("cannot use {}", wanted.0));
+                let (error, remedy) = (error.caused_by(explain(cause)), NAME_NODE.to_owned());
+                if address.service == Service::Hdfs { error.with_note(remedy) } else { error }
             })?;
             clients.push((wanted, Arc::clone(&client)));
             client
@@ -49,18 +54,7 @@ fn build(address: &RemoteAddress<'_>, config: &Config) -> Reply<Client> {
         #[cfg(feature = "s3")]
         Service::S3 => s3(address.authority, config.s3()),
         #[cfg(feature = "hdfs")]
-        Service::Hdfs => {
-            let mut builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
-            // Without one, it takes `fs.defaultFS` from Hadoop's own settings.
-            if !address.authority.is_empty() {
-                builder = builder.with_url(address.root());
-            }
-            // With a port it is one name node. Waiting for another to take over would take minutes.
-            if address.authority.contains(':') {
-                builder = builder.with_config([("dfs.client.failover.max.attempts", "2")]);
-            }
-            Ok(Arc::new(builder.with_io_runtime(super::RUNTIME.handle().clone()).build()?))
-        }
+        Service::Hdfs => hdfs(address),
         #[cfg(feature = "gcs")]
         Service::Gcs => {
             let builder = object_store::gcp::GoogleCloudStorageBuilder::from_env();
@@ -74,6 +68,20 @@ fn build(address: &RemoteAddress<'_>, config: &Config) -> Reply<Client> {
         #[allow(unreachable_patterns, reason = "with all features on")]
         _ => unreachable!("an address is remote only if its scheme's feature is on"),
     }
+}
+
+#[cfg(feature = "hdfs")]
+fn hdfs(address: &RemoteAddress<'_>) -> Reply<Client> {
+    let mut builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
+    // Without one, it takes `fs.defaultFS` from Hadoop's own settings.
+    if !address.authority.is_empty() {
+        builder = builder.with_url(address.root());
+    }
+    // With a port it is one name node. Waiting for another to take over would take minutes.
+    if address.authority.contains(':') {
+        builder = builder.with_config([("dfs.client.failover.max.attempts", "2")]);
+    }
+    Ok(Arc::new(builder.with_io_runtime(super::RUNTIME.handle().clone()).build()?))
 }
 
 #[cfg(feature = "s3")]

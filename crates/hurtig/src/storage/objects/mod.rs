@@ -19,7 +19,7 @@ use object_store::{
 use tokio::runtime::{Builder, Runtime};
 
 use super::{
-    bucket::{Object, Store},
+    bucket::{Object, Store, replaced},
     pending::Pending,
 };
 use crate::basics::secret::Secret;
@@ -91,13 +91,16 @@ impl Store for Objects {
     }
 
     fn fetch(&self, object: &Object, range: Range<u64>) -> Pending<Vec<u8>> {
-        let if_match = object.version.clone().filter(|_| self.is_immutable);
-        let length = (range.end - range.start) as usize;
+        let (is_immutable, Object { size, version, .. }) = (self.is_immutable, object.clone());
+        let (length, if_match) =
+            (range.end - range.start, version.clone().filter(|_| is_immutable));
         let options = GetOptions::new().with_range(Some(range)).with_if_match(if_match);
         self.ask(&object.key, async move |client, path| {
-            let bytes = client.get_opts(&path, options).await?.bytes().await?;
-            let shrunk = || Error::Precondition { path: path.into(), source: "it shrank".into() };
-            (bytes.len() == length).then(|| bytes.into()).ok_or_else(shrunk)
+            let reply = client.get_opts(&path, options).await?;
+            let is_same = is_immutable || reply.meta.e_tag == version || reply.meta.size > size;
+            let bytes = reply.bytes().await?;
+            let changed = || Error::Precondition { path: path.into(), source: "it changed".into() };
+            (is_same && bytes.len() as u64 == length).then(|| bytes.into()).ok_or_else(changed)
         })
     }
 
@@ -170,13 +173,14 @@ fn explain(error: Error) -> io::Error {
         Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
             io::ErrorKind::PermissionDenied
         }
-        Error::Precondition { .. } => return io::Error::other("it was replaced while it was read"),
+        Error::Precondition { .. } => return replaced(),
         _ => io::ErrorKind::Other,
     };
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |own| own.source());
     let (mut text, cause) = (error.to_string(), causes.last().map(ToString::to_string));
     text.extend(cause.filter(|own| !text.contains(own)).map(|cause| format!(": {cause}")));
-    io::Error::new(kind, without_secrets(&text))
+    // A name node adds its Java stack.
+    io::Error::new(kind, without_secrets(text.split("\n\tat ").next().unwrap_or_default()))
 }
 
 /// After its message, a refusal from S3 quotes the request with its session token.

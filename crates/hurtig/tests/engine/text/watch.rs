@@ -101,13 +101,16 @@ fn every_line_is_read_once_whatever_comes_goes_and_restarts() {
 #[test]
 fn files_that_are_hidden_unfinished_or_unmatched_are_left_alone() {
     let scratch = Scratch::new();
-    let (job, lines) = watch(&scratch, "in/*.csv*", 2);
-    for name in [".a.csv", "a.csv.tmp", "a.csv._COPYING_", "a.txt", "z.CSV"] {
+    let (job, lines) = watch(&scratch, "in/**/*.csv*", 2);
+    let unfinished = ["a.csv.tmp", "a.csv._COPYING_", "B.CSV.TMP", "c.part/d.csv"];
+    for name in unfinished.into_iter().chain([".a.csv", "a.txt", "z.CSV"]) {
         deliver(&scratch, name, name);
     }
     assert_eq!(next_records(&lines, 1), ["z.CSV"]);
     fs::rename(scratch.path("in/a.csv.tmp"), scratch.path("in/a.csv")).unwrap();
     assert_eq!(next_records(&lines, 1), ["a.csv.tmp"]);
+    fs::rename(scratch.path("in/c.part"), scratch.path("in/c")).unwrap();
+    assert_eq!(next_records(&lines, 1), ["c.part/d.csv"]);
     cancel(job);
     assert_eq!(lines.take(), [""; 0]);
 }
@@ -129,6 +132,27 @@ fn a_file_is_not_read_while_it_changes() {
         !read.is_empty()
     });
     assert_eq!(next_records(&lines, 1)[0].len(), length);
+    cancel(job);
+}
+
+#[test]
+fn a_file_that_was_found_empty_is_not_read_before_it_has_settled_again() {
+    let (env, scratch) = (environment(1), Scratch::new());
+    deliver(&scratch, "a", "start\n".to_owned() + &"backlog\n".repeat(200_000));
+    deliver(&scratch, "b", "");
+    deliver(&scratch, "c", "end");
+    let path = scratch.path("in/b");
+    let lines = env.read_text(watched(&scratch.path("in"))).lines().filter(move |line| {
+        match &**line {
+            "start" => append(path.clone(), "half"),
+            "backlog" => return false,
+            _ => {}
+        }
+        true
+    });
+    let lines = lines.collect();
+    let job = start(env);
+    assert_eq!(next_records(&lines, 3), ["start", "end", "half"]);
     cancel(job);
 }
 

@@ -2,7 +2,12 @@
 
 use std::{collections::HashMap, process::Command, thread, time::Duration};
 
-use hurtig::{ErrorKind, connectors::FileSink, prelude::*};
+use hurtig::{
+    ErrorKind,
+    connectors::FileSink,
+    prelude::*,
+    storage::{Lease, Location},
+};
 
 use super::store::Store;
 use crate::support::*;
@@ -239,6 +244,9 @@ fn a_store_that_hangs_holds_the_job_back_and_does_not_hold_up_a_cancel() {
         .sink_to("out", FileSink::new(store.address("out")).roll_at_size(1 << 20));
     let job = start(env);
     wait_until("a file is committed", || !store.visible("out").is_empty());
+    let scratch = Scratch::new();
+    let config = store.config(&[("io.tmp.dirs", &scratch.path(""))]);
+    let lease = Lease::take(&Location::new(store.address("other"), &config).unwrap()).unwrap();
     store.server().pause();
     let mut last = 0;
     wait_until("the job stands still", || {
@@ -247,4 +255,8 @@ fn a_store_that_hangs_holds_the_job_back_and_does_not_hold_up_a_cancel() {
     });
     // Without giving up, the requests would outlast the test's patience.
     assert_eq!(cancel(job).kind(), ErrorKind::Cancelled);
+
+    // Else the next job on this machine would be refused, until the store has heard of the release.
+    lease.unwrap().release();
+    std::fs::File::open(scratch.path(&scratch.names()[0])).unwrap().try_lock().unwrap();
 }

@@ -83,6 +83,10 @@ impl Arrivals {
                         Some(old) => positions.carry_over(inputs, old, split)?,
                         None => positions.add(split, Mark::default()),
                     }
+                    // Reading it would give whatever has been written since, however little.
+                    if input.size == 0 {
+                        positions.end(inputs, split);
+                    }
                     if !positions.has_ended(split) {
                         ctx.open_split(split, &input.name);
                         unread.push_back(split);
