@@ -64,3 +64,25 @@ fn a_row_past_the_limit_is_refused_unless_its_column_is_not_read() {
     assert_eq!(read::<Id>(scratch.path("in"), Format::new()).unwrap().len(), 3);
     assert_says(write(&[(long,)], &scratch.path("out")).unwrap_err(), "over the limit");
 }
+
+/// The library would allocate what a page's header says before it finds that untrue.
+#[test]
+fn a_page_past_a_limit_is_refused_before_it_is_decoded() {
+    let scratch = Scratch::new();
+    let whole = fs::read(write(&[(vec![7; 9],)], &scratch.path("out")).unwrap()).unwrap();
+    // In Thrift: its kind, two sizes, and a struct that starts with its number of values.
+    for (header, limit) in [
+        (&b"\x15\x00\x15\xFE\xFF\xFF\xFF\x0F\x15\x02\x2C\x15\x02"[..], "268435456 bytes"),
+        (b"\x15\x00\x15\x02\x15\x02\x2C\x15\xFE\xFF\xFF\xFF\x0F", "33554432 values"),
+        (b"\x15\x04\x15\x02\x15\x02\x4C\x15\xFE\xFF\xFF\xFF\x0F", "33554432 values"),
+        (b"\x15\x06\x15\x02\x15\x02\x5C\x15\xFE\xFF\xFF\xFF\x0F", "33554432 values"),
+    ] {
+        let file = scratch.write("in", [b"PAR1", header, &whole[4 + header.len()..]].concat());
+        let error = read::<(Vec<i32>,)>(file, Format::new()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Invalid);
+        assert_says(
+            error,
+            &format!("a page of column `f0.list.element` is over the limit of {limit}"),
+        );
+    }
+}

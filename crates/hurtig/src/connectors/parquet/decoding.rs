@@ -21,7 +21,7 @@ use parquet::{
 use super::{
     MAX_ROW_BYTES,
     block::About,
-    footer::{Tail, damaged, unreadable},
+    footer::{Tail, damaged},
     pages::Pages,
     projection, refusal,
 };
@@ -140,9 +140,7 @@ impl Decoder {
             Ok(_) => return Err(self.tail.damaged("a row group has more rows than it says")),
             Err(cause) => {
                 let damaged = || self.tail.damaged(format!("at or after row {first}: {cause}"));
-                return Err(pages
-                    .take_failure()
-                    .map_or_else(damaged, |own| unreadable(&self.tail.name, own)));
+                return Err(pages.take_failure().unwrap_or_else(damaged));
             }
         };
         self.rows.start += rows.num_rows() as u64;
@@ -179,7 +177,7 @@ impl Decoder {
                     u64::try_from(start).ok().zip(u64::try_from(column.compressed_size()).ok());
                 let (start, length) =
                     place.ok_or_else(|| self.tail.damaged("a column has no place"))?;
-                places.push(start..start + length);
+                places.push((start..start + length, column.column_descr_ptr()));
                 size += column.uncompressed_size().max(column.num_values().saturating_mul(8)).max(1)
                     as u128;
             }

@@ -1,10 +1,17 @@
-//! Finds how deep a footer's schema is, before the library parses it.
+//! Finds how deep a schema is and how large a page, before the library parses them.
 //!
-//! The library builds the schema by recursion, with no limit, and running out of stack cannot be
-//! caught. The footer is in Thrift's compact protocol, and lists the schema's nodes depth first.
+//! The library has no limit on either, and running out of stack or memory cannot be caught. Footers
+//! and the headers of pages are in Thrift's compact protocol.
 
 const SCHEMA_FIELD: i64 = 2;
 const CHILDREN_FIELD: i64 = 5;
+
+const PAGE_BYTES_FIELD: i64 = 2;
+const STORED_BYTES_FIELD: i64 = 3;
+const DATA_FIELD: i64 = 5;
+const DICTIONARY_FIELD: i64 = 7;
+const DATA_V2_FIELD: i64 = 8;
+const VALUES_FIELD: i64 = 1;
 
 const I32: u8 = 5;
 const LIST: u8 = 9;
@@ -13,7 +20,7 @@ const STRUCT: u8 = 12;
 /// Thrift's own structs are nested far less in any footer.
 const MAX_STRUCTS: usize = 32;
 
-/// `None` if the footer is damaged.
+/// `None` if the footer is damaged. It lists the schema's nodes depth first.
 pub(super) fn schema_depth(footer: &[u8]) -> Option<usize> {
     let mut deepest = 0;
     Reader(footer).fields(|reader, id, kind| {
@@ -39,6 +46,38 @@ pub(super) fn schema_depth(footer: &[u8]) -> Option<usize> {
         Some(())
     })?;
     Some(deepest)
+}
+
+#[derive(Default)]
+pub(super) struct PageSize {
+    /// Compressed or not, whichever is more.
+    pub(super) bytes: i64,
+    pub(super) values: i64,
+    pub(super) is_dictionary: bool,
+}
+
+impl PageSize {
+    /// Writers put all of it within this many of a header's bytes.
+    pub(super) const HEADER_BYTES: u64 = 64;
+
+    /// What the start of a header says. Damage is left for the library to find.
+    pub(super) fn of(header: &[u8]) -> Self {
+        let mut size = Self::default();
+        Reader(header).fields(|reader, id, kind| match id {
+            PAGE_BYTES_FIELD | STORED_BYTES_FIELD => {
+                reader.signed().map(|bytes| size.bytes = size.bytes.max(bytes))
+            }
+            DATA_FIELD | DICTIONARY_FIELD | DATA_V2_FIELD => {
+                size.is_dictionary = id == DICTIONARY_FIELD;
+                reader.fields(|reader, id, kind| match id {
+                    VALUES_FIELD => reader.signed().map(|values| size.values = values),
+                    _ => reader.skip(kind, MAX_STRUCTS),
+                })
+            }
+            _ => reader.skip(kind, MAX_STRUCTS),
+        });
+        size
+    }
 }
 
 struct Reader<'a>(&'a [u8]);
