@@ -43,20 +43,6 @@ impl Address {
     }
 }
 
-/// Takes the option `registry` off a Kafka address. With it, typed records are Avro and not JSON.
-#[cfg(feature = "kafka")]
-pub(super) fn split_registry(address: &str) -> (String, Option<String>) {
-    let (start, query) = address.split_once('?').unwrap_or((address, ""));
-    let (registry, rest): (Vec<_>, _) =
-        query.split('&').partition(|own| own.starts_with("registry="));
-    let decode = |option: &&str| {
-        percent_encoding::percent_decode_str(&option["registry=".len()..])
-            .decode_utf8_lossy()
-            .into()
-    };
-    (format!("{start}?{}", rest.join("&")), registry.last().map(decode))
-}
-
 impl<T: Into<PathBuf>> From<T> for Address {
     fn from(address: T) -> Self {
         Self(address.into())

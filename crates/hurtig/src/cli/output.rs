@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use super::{Address, address::Service};
 #[cfg(feature = "kafka")]
-use super::{address::split_registry, payload::Typed};
+use super::payload::Typed;
+use super::{Address, address::Service};
 #[cfg(feature = "kafka")]
 use crate::connectors::kafka::{KafkaSink, Text};
 #[cfg(feature = "postgres")]
@@ -49,9 +49,9 @@ impl<'a> Output<'a> {
         match self.address.service() {
             #[cfg(feature = "kafka")]
             Some((Service::Kafka, address)) => {
-                let (address, registry) = split_registry(address);
-                let sink = KafkaSink::from_address(&address);
-                let sink = sink.and_then(|sink| Ok(sink.encoded_as(Typed::new(registry)?)));
+                let sink = Typed::of(address).and_then(|(values, address)| {
+                    Ok(KafkaSink::from_address(&address)?.encoded_as(values))
+                });
                 self.add(records, "Kafka", sink);
             }
             Some((Service::Postgres, _)) => self.rows(records),

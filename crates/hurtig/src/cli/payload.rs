@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::connectors::kafka::Avro;
 use crate::{
     Error, Result, RuntimeContext,
-    connectors::kafka::{Decoder, Encoder, Json, PayloadError, Slot},
+    connectors::kafka::{Decoder, Encoder, Json, PayloadError, Slot, split_option},
 };
 
 #[derive(Clone)]
@@ -30,11 +30,13 @@ macro_rules! either {
 }
 
 impl Typed {
-    pub(super) fn new(registry: Option<String>) -> Result<Self, Error> {
+    /// Avro if a Kafka address has the option `registry`, and the address without that.
+    pub(super) fn of(address: &str) -> Result<(Self, String), Error> {
+        let (address, registry) = split_option(address, "registry")?;
         match registry {
-            None => Ok(Self::Json(Json)),
+            None => Ok((Self::Json(Json), address)),
             #[cfg(feature = "avro")]
-            Some(registry) => Ok(Self::Avro(Box::new(Avro::new(registry)))),
+            Some(registry) => Ok((Self::Avro(Box::new(Avro::new(registry))), address)),
             #[cfg(not(feature = "avro"))]
             Some(_) => Err(super::Address::from("`registry`").lacks_feature("avro")),
         }

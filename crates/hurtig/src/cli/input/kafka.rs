@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use super::Input;
 use crate::{
     Environment, Error, Result, Stream,
-    cli::{address::split_registry, payload::Typed},
+    cli::payload::Typed,
     connectors::{
         Format,
         kafka::{KafkaInput, KafkaRecord, KafkaSource, Text},
@@ -17,10 +17,10 @@ impl Input<'_> {
         Ok(self.name.into_iter().fold(KafkaSource::from_address(address)?, KafkaSource::named))
     }
 
-    /// With the address of the schema registry, if there is one.
-    pub(super) fn kafka(&self, address: &str) -> Result<(KafkaSource, Option<String>), Error> {
-        let (address, registry) = split_registry(address);
-        Ok((self.kafka_source(&address)?, registry))
+    /// With the form of its values.
+    pub(super) fn kafka(&self, address: &str) -> Result<(KafkaSource, Typed), Error> {
+        let (values, address) = Typed::of(address)?;
+        Ok((self.kafka_source(&address)?, values))
     }
 
     #[track_caller]
@@ -42,8 +42,7 @@ impl Input<'_> {
         address: &str,
         format: Format,
     ) -> Result<Stream<T>, Error> {
-        let (source, registry) = self.kafka(address)?;
-        let values = Typed::new(registry)?;
+        let (source, values) = self.kafka(address)?;
         Ok(self.decoded(env, source, |input| input.times_as_in(format).values(values)))
     }
 
@@ -55,8 +54,7 @@ impl Input<'_> {
         format: Format,
         key_of: impl Fn(&T) -> String + Send + Sync + 'static,
     ) -> Result<Stream<(String, Option<T>)>, Error> {
-        let (source, registry) = self.kafka(address)?;
-        let values = Typed::new(registry)?;
+        let (source, values) = self.kafka(address)?;
         let records =
             self.decoded(env, source, |input| input.times_as_in(format).records(Text, values));
         Ok(records.flat_map(move |KafkaRecord { key, value, .. }| {

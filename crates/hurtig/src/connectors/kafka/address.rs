@@ -126,6 +126,19 @@ impl Address {
     }
 }
 
+/// An address without an option that is neither the source's nor the sink's, and that option's value.
+pub(crate) fn split_option(
+    address: &str,
+    name: &'static str,
+) -> Result<(String, Option<String>), Error> {
+    let (start, query) = address.split_once('?').unwrap_or((address, ""));
+    let is_other = |pair: &&str| {
+        pair.split_once('=').is_none_or(|(own, _)| own.strip_suffix(".env").unwrap_or(own) != name)
+    };
+    let others = Vec::from_iter(query.split('&').filter(is_other)).join("&");
+    Ok((format!("{start}?{others}"), Address::parse(address)?.take(name)))
+}
+
 const TOPIC_NAME: &str = "1 to 249 letters, digits, `.`, `_` and `-`";
 
 /// Refuses a name that Kafka would.

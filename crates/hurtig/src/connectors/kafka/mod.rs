@@ -10,6 +10,7 @@ mod record;
 mod sink;
 mod source;
 
+pub(crate) use address::split_option;
 #[cfg(feature = "avro")]
 pub use avro::*;
 pub use connection::{KafkaConnection, Sasl};

@@ -25,12 +25,14 @@ fn avro() {
     let kafka = Kafka::start();
     let cases: [fn(&Rig<'_>); _] = [
         reading::each_version_of_a_schema_is_read_into_one_type,
+        reading::a_schema_that_only_java_accepts_is_read,
         reading::damaged_and_hostile_bytes_are_dead_letters,
         writing::the_schema_is_made_from_the_type_and_registered,
         writing::a_record_is_fitted_to_the_latest_schema,
         writing::a_given_schema_takes_flattened_structs_and_bare_bytes,
         writing::random_records_come_back,
         registry::one_that_is_down_is_waited_for_and_makes_no_dead_letter,
+        registry::an_example_takes_one_in_its_addresses,
         registry::tls_and_a_login_work_and_stay_secret,
     ];
     std::thread::scope(|scope| {

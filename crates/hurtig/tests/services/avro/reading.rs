@@ -82,3 +82,17 @@ produce("hostile", [
     assert_eq!(bad.len(), problems.len(), "{bad:#?}");
     bad.iter().zip(problems).for_each(|(error, problem)| assert_says(error, problem));
 }
+
+/// Java checks neither defaults nor, before Avro 1.12, namespaces. So registries hold these.
+pub(super) fn a_schema_that_only_java_accepts_is_read(rig: &Rig<'_>) {
+    rig.kafka.create_topic("lax", 1);
+    rig.python(
+        r#"
+row = {**record("Row", n={"type": "long", "default": None}), "aliases": ["old-db.Row"]}
+schema = record("Change", before={"type": ["null", row], "default": "null"}, after="my-db.2026.Row")
+body = {"schema": json.dumps({**schema, "namespace": "my-db.2026"})}
+produce("lax", [b"\0" + call("/subjects/lax/versions", body)["id"].to_bytes(4) + b"\x02\x02\x04"])"#,
+    );
+    let (good, _) = rig.read::<serde_json::Value>("lax", rig.avro()).unwrap();
+    assert_eq!(good, [serde_json::json!({"before": {"n": 1}, "after": {"n": 2}})]);
+}

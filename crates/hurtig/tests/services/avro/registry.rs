@@ -83,3 +83,19 @@ pub(super) fn tls_and_a_login_work_and_stay_secret(shared: &Rig<'_>) {
         assert!(!shown.contains("s3cr") && !shown.contains("YWRh"), "{shown}");
     }
 }
+
+pub(super) fn an_example_takes_one_in_its_addresses(rig: &Rig<'_>) {
+    ["moved", "raised"].into_iter().for_each(|topic| rig.kafka.create_topic(topic, 1));
+    rig.python(
+        r#"
+moved = register("moved-value", record("Moved", account="string", time="long", amount="double"))
+produce("moved", [moved({"account": "ada", "time": 60001, "amount": 1000.5})])"#,
+    );
+    let (kafka, registry) = (rig.kafka.address(), &rig.address);
+    let input = format!("kafka://{kafka}/moved?registry={registry}&end=latest");
+    let output = format!("kafka://{kafka}/raised?registry.env=REGISTRY");
+    let mut job = command("fraud_rules", &["-p1", "--input", &input, "--output", &output]);
+    Process::start(job.env("REGISTRY", registry)).finish().success();
+    let shown = rig.python(r#"for own in consume("raised"): print(*own.values())"#);
+    assert_eq!(shown, ["large ada 1970-01-01 00:01:00+00:00 1 1000.5"]);
+}

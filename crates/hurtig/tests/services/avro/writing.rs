@@ -67,7 +67,8 @@ register("fitted-value", record("Payment",
     paidAt=["null", logical("long", "timestamp-micros")], shop={"type": "string", "default": "oslo"},
     means=[record("Card", name="string", price=money), record("Cash", till="int")],
     status={"type": "enum", "name": "Status", "symbols": ["OPEN", "PAID"]},
-    amount=money, day=logical("int", "date")))"#,
+    amount=money, day=logical("int", "date"),
+    fee={"type": money, "default": "\u00ff"}, due={"type": logical("int", "date"), "default": 1}))"#,
     );
     let payment = |amount: &str, means| {
         let (day, amount) = ("1969-12-31".into(), amount.parse().unwrap());
@@ -91,8 +92,8 @@ register("fitted-value", record("Payment",
     assert_eq!(
         shown,
         [
-            "1969-12-31 23:59:59.999000+00:00 oslo {'till': 200} PAID 1.28 1969-12-31",
-            "1969-12-31 23:59:59.999000+00:00 oslo {'name': 'tea', 'price': Decimal('-3.50')} PAID -1.29 1969-12-31",
+            "1969-12-31 23:59:59.999000+00:00 oslo {'till': 200} PAID 1.28 1969-12-31 -0.01 1970-01-02",
+            "1969-12-31 23:59:59.999000+00:00 oslo {'name': 'tea', 'price': Decimal('-3.50')} PAID -1.29 1969-12-31 -0.01 1970-01-02",
         ]
     );
     assert_eq!(rig.read::<Payment>("fitted", rig.avro()).unwrap().0, payments);

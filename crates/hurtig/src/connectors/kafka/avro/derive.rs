@@ -76,7 +76,7 @@ impl<'a> Names<'a> {
 }
 
 /// Avro's names have only ASCII letters, digits and underscores, and no digit first.
-fn legal(name: &str) -> String {
+pub(super) fn legal(name: &str) -> String {
     let name = name.replace(|own: char| !own.is_ascii_alphanumeric(), "_");
     if name.starts_with(|own: char| !own.is_ascii_digit()) { name } else { format!("_{name}") }
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use scalars::{push_long, push_scalar};
 use serde::Serialize;
+use serde_json::Value;
 
-use super::schema::{Record, Schema, Type};
+use super::schema::{Field, Record, Schema, Type};
 use crate::connectors::formats::{
     binary::{Compound, Fault, Octets, Outcome, Parts, Scalar, Target, write},
     names::{Pairs, variant_like},
@@ -141,13 +142,26 @@ impl Group<'_> {
         Ok(())
     }
 
+    /// A default is spelt as the type under a logical one is, and bytes as a character each.
+    fn push_default(&mut self, Field { of_type, default, .. }: &Field) -> Outcome {
+        match (&self.slot.types[*of_type], default) {
+            (Type::Timestamp { .. } | Type::Date | Type::TimeOfDay { .. }, _) => {
+                self.push(&Type::Long, default)
+            }
+            (&(Type::Bytes(size) | Type::Decimal { size, .. }), Some(Value::String(text))) => {
+                self.push(&Type::Bytes(size), &Vec::from_iter(text.chars().map(u32::from)))
+            }
+            (of_type, _) => self.push(of_type, default),
+        }
+    }
+
     /// Appends the remaining fields in their order, and removes them from where they were.
     fn reorder(&mut self, record: &Record) -> Outcome {
         let end = self.slot.out.len();
         for (index, field) in record.fields.iter().enumerate().skip(self.count) {
             if let Some((_, bytes)) = self.strays.iter().find(|(own, _)| *own == index) {
                 self.slot.out.extend_from_within(bytes.clone());
-            } else if self.push(&self.slot.types[field.of_type], &field.default).is_err() {
+            } else if self.push_default(field).is_err() {
                 let problem = "the record lacks it, and the schema has no default that can be used";
                 return Err(Fault::new(problem).within(&field.name));
             }

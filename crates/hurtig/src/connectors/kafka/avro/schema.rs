@@ -3,8 +3,13 @@
 use std::{collections::HashMap, sync::OnceLock};
 
 use apache_avro::schema::{InnerDecimalSchema, Name, Schema as Parsed, UuidSchema};
+use serde_json::Value;
 
+use super::derive::legal;
 use crate::connectors::formats::binary::FieldNames;
+
+/// The attribute under which the library passes a field's default through, unchecked.
+const DEFAULT: &str = "hurtig.default";
 
 /// Types refer to each other by their indices, since a record may hold itself.
 pub(super) struct Schema {
@@ -52,7 +57,7 @@ pub(super) struct Record {
 pub(super) struct Field {
     pub(super) name: String,
     pub(super) of_type: usize,
-    pub(super) default: Option<serde_json::Value>,
+    pub(super) default: Option<Value>,
     /// The name of a type's field that has been found to mean this one.
     pub(super) written_as: OnceLock<String>,
 }
@@ -60,8 +65,15 @@ pub(super) struct Field {
 impl Schema {
     /// `references` define the names that the schema does not.
     pub(super) fn parse(text: &str, references: &[String]) -> Result<Self, String> {
-        let (root, others) =
-            Parsed::parse_str_with_list(text, references).map_err(|error| error.to_string())?;
+        let relaxed = |text: &str| {
+            let mut schema = serde_json::from_str(text).map_err(|error| error.to_string())?;
+            relax(&mut schema);
+            Ok(schema.to_string())
+        };
+        let references: Vec<_> =
+            references.iter().map(|own| relaxed(own)).collect::<Result<_, String>>()?;
+        let (root, others) = Parsed::parse_str_with_list(&relaxed(text)?, references)
+            .map_err(|error| error.to_string())?;
         let mut table = Table::default();
         others.iter().try_for_each(|other| table.add(other).map(drop))?;
         let root = table.add(&root)?;
@@ -72,6 +84,28 @@ impl Schema {
     /// Confluent's clients write a value that is only bytes without its length.
     pub(super) fn is_raw(&self) -> bool {
         matches!(self.types[self.root], Type::Bytes(None))
+    }
+}
+
+/// Registries hold what Java accepts and the library does not: defaults of the wrong type, and
+/// namespaces such as `my-db`. Neither has a say in a value's bytes.
+fn relax(schema: &mut Value) {
+    match schema {
+        Value::String(name) => {
+            let part = |own: &str| if own.is_empty() { String::new() } else { legal(own) };
+            *name = Vec::from_iter(name.split('.').map(part)).join(".");
+        }
+        Value::Array(all) => all.iter_mut().for_each(relax),
+        Value::Object(attributes) => {
+            attributes.remove("aliases");
+            if let Some(default) = attributes.remove("default") {
+                attributes.insert(DEFAULT.into(), default);
+            }
+            for key in ["name", "namespace", "type", "items", "values", "fields"] {
+                attributes.get_mut(key).into_iter().for_each(relax);
+            }
+        }
+        _ => {}
     }
 }
 
@@ -135,7 +169,7 @@ impl Table {
                     fields.push(Field {
                         name: field.name.clone(),
                         of_type: self.add(&field.schema)?,
-                        default: field.default.clone(),
+                        default: field.custom_attributes.get(DEFAULT).cloned(),
                         written_as: OnceLock::new(),
                     });
                 }
