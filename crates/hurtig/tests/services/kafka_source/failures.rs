@@ -30,6 +30,8 @@ fn a_wrong_address_password_certificate_or_topic_is_named() {
         assert_says(&error, expected);
         assert!(!error.contains("hunter2"), "{error}");
     }
+    let restless = source("absent").discover_every(Duration::ZERO);
+    assert_says(to_end(restless).unwrap_err(), "must not be zero");
     let matching = |pattern| to_end(KafkaSource::matching(KAFKA.address(), pattern)).unwrap_err();
     assert_says(matching("absent.*"), "has no topic that matches `absent.*`");
     assert_says(matching("*"), "`*` is no regular expression");

@@ -98,11 +98,18 @@ fn a_broker_that_is_down_makes_no_partition_idle_and_is_read_again_when_it_is_ba
     let source = KafkaSource::new(kafka.address(), ["restarted"]).group("restarted");
     let (env, idleness) = (environment(2), Duration::from_secs(5));
     let counts = count_seconds(timed(&env, source.clone(), idleness));
-    let (job, (other, _)) = (start(env), follow(source, 1, &[]));
+    let other = environment(2);
+    let early = count_seconds(timed(&other, source, OFTEN));
+    let other = start(other);
+    next(1, &other, &early);
+    wait_until("both are idle", || other.watermark_holders().is_empty());
+    let job = start(env);
     wait_until("all is read", || job.metrics().sum("numRecordsIn") == Some(3));
     kafka.kill();
     std::thread::sleep(idleness + SECOND);
     assert_eq!(counts.take(), []);
+    // Or else the first to be read after the outage would make the other's records late.
+    wait_until("those that were idle count again", || !other.watermark_holders().is_empty());
     cancel(other);
 
     kafka.restart();

@@ -130,10 +130,10 @@ impl KafkaSource {
         self
     }
 
-    /// How often to look for new partitions and topics. The default is 10 seconds.
+    /// How often to look for new partitions and topics. The default is 10 seconds. It cannot be zero.
     #[doc(alias = "partition.discovery.interval.ms")]
     pub fn discover_every(mut self, interval: Duration) -> Self {
-        self.settings.discovery = interval.max(Duration::from_millis(10));
+        self.settings.discovery = interval;
         self
     }
 

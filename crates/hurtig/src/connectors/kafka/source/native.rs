@@ -30,8 +30,8 @@ use crate::{Timestamp, connectors::kafka::Header};
 /// fetching for all of them while it is full.
 pub(super) struct Fetched {
     queue: *mut rd_kafka_queue_t,
-    /// Boxed, since librdkafka has its address.
-    waker: Box<OnceLock<Waker>>,
+    /// librdkafka has its address. A `Box` would claim to be the only way to it.
+    waker: Arc<OnceLock<Waker>>,
     /// Dropped before the client is.
     taken: Vec<Message>,
     client: Arc<Client>,
@@ -40,17 +40,17 @@ pub(super) struct Fetched {
 impl Fetched {
     pub(super) fn new(client: Arc<Client>) -> Self {
         unsafe extern "C" fn wake(_: *mut rd_kafka_t, waker: *mut c_void) {
-            // SAFETY: it is the box below, and `drop` unregisters this function before that is freed.
+            // SAFETY: it is the waker below, and `drop` unregisters this function before that is freed.
             unsafe { &*waker.cast::<OnceLock<Waker>>() }.get().inspect(|own| own.wake_by_ref());
         }
-        let waker = Box::new(OnceLock::new());
+        let waker = Arc::new(OnceLock::new());
         // SAFETY: the client is alive, and outlives the queue since it is kept beside it.
         let queue = unsafe {
             let queue = rd_kafka_queue_new(client.client().native_ptr());
             rd_kafka_queue_cb_event_enable(
                 queue,
                 Some(wake),
-                (&raw const *waker).cast_mut().cast(),
+                Arc::as_ptr(&waker).cast_mut().cast(),
             );
             queue
         };

@@ -92,6 +92,8 @@ impl Settings {
             self.end.iter().chain([&self.start]).any(|own| *own == Position::Committed);
         Err(invalid(if is_committed && self.group().is_none() {
             "committed offsets are those of a group; give the source its `group`"
+        } else if self.discovery.is_zero() {
+            "the interval at which to look for new partitions must not be zero"
         } else if self.connection.get("auto.offset.reset").is_some_and(|own| own != "error") {
             "the Kafka property `auto.offset.reset` would hide lost records; give the source its \
              start position instead, which is the earliest by default"

@@ -133,6 +133,8 @@ impl Watch {
                 Err(error) if error.kind() == ErrorKind::Io => {
                     tracing::debug!("{error}");
                     searched_at = None;
+                    // Idle partitions must count again before any is read after an outage.
+                    lock(&mailbox).wake();
                 }
                 Err(error) => fail(error),
             }
