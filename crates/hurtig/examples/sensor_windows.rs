@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use clap::Parser;
-use hurtig::{WatermarkGenerator, cli::FormatArgs, connectors::Moment, prelude::*};
+use hurtig::{cli::FormatArgs, connectors::Moment, prelude::*};
 use serde::{Deserialize, Serialize};
 
 #[global_allocator]
@@ -24,7 +24,7 @@ boiler,2026-03-01 13:00:50+01:00,36.25";
 struct Args {
     /// How far a reading from a live input may be behind the latest before it
     #[arg(long, value_name = "MILLIS", default_value_t = 5_000)]
-    out_of_order: u32,
+    out_of_order: u64,
     #[command(flatten)]
     io: IoArgs,
     #[command(flatten)]
@@ -40,16 +40,6 @@ struct Reading {
     temperature: f64,
 }
 
-/// Without a bound, no window closes before the input has ended.
-#[derive(Clone)]
-struct Behind(Option<i64>);
-
-impl WatermarkGenerator<Reading> for Behind {
-    fn on_event(&mut self, _: &Reading, time: Timestamp) -> Option<Timestamp> {
-        Some(time.saturating_sub(self.0? + 1))
-    }
-}
-
 struct CountAndMax;
 
 impl AggregateFunction for CountAndMax {
@@ -58,7 +48,8 @@ impl AggregateFunction for CountAndMax {
     type Out = (u64, f64);
 
     fn create_accumulator(&self) -> (u64, f64) {
-        (0, f64::MIN)
+        // `max` prefers any number to it.
+        (0, f64::NAN)
     }
 
     fn add(&self, own: &mut (u64, f64), reading: &Reading) {
@@ -79,14 +70,16 @@ fn main() -> Result {
     let env = Environment::from_args(&args.job)?;
     let late = env.side_output("late");
 
-    let bound = args.io.is_live().then_some(args.out_of_order.into());
+    // Input that ends may be in any order, since no window closes before it has.
+    let watermarks = if args.io.is_live() {
+        WatermarkStrategy::bounded_out_of_orderness(Duration::from_millis(args.out_of_order))
+    } else {
+        WatermarkStrategy::bounded_out_of_orderness(Duration::MAX).without_alignment()
+    };
     let minutes = args
         .io
         .read_records::<Reading>(&env, SAMPLE, args.format.to_format())
-        .assign_timestamps_and_watermarks(
-            WatermarkStrategy::from_generator(Behind(bound)).without_alignment(),
-            |reading| reading.time.0,
-        )
+        .assign_timestamps_and_watermarks(watermarks, |reading| reading.time.0)
         .key_by_ref(|reading| &reading.sensor)
         .window(TumblingWindows::of(Duration::from_secs(60)))
         .late_output(late)
