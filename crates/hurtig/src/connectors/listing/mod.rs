@@ -59,7 +59,14 @@ impl Listing {
         own._reading = Some(Reading::announce(job.job_id(), found.iter().map(|(root, _)| root)));
         for folder in [job.config().state_dir(), job.config().savepoint_dir()].into_iter().flatten()
         {
-            if Reading::lists(job.job_id(), &locate(folder)?) {
+            // In a store, no pattern has matched a folder that is still empty.
+            let state = locate(folder)?;
+            let takes_state = |path: &Location| {
+                path.is_remote()
+                    && pattern::has_wildcard(path.address().as_os_str())
+                    && Wildcards::of(path).is_ok_and(|own| own.takes(&state))
+            };
+            if Reading::lists(job.job_id(), &state) || own.given.iter().any(takes_state) {
                 let problem =
                     format!("{} is inside the input; keep state elsewhere", folder.display());
                 return Err(Error::new(ErrorKind::Invalid, problem));

@@ -7,7 +7,7 @@ use std::{ffi::OsStr, iter, path::Path};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
-use super::{inner_path, is_hidden, unreadable, unwalkable};
+use super::{is_hidden, unreadable, unwalkable};
 use crate::{
     Error, ErrorKind,
     storage::{File, Location},
@@ -108,13 +108,17 @@ impl Wildcards {
             None => self.start.files(),
         };
         let mut files = files.map_err(unreadable(&self.start))?;
-        files.retain(|file| {
-            let inner = inner_path(file, &self.start);
+        files.retain(|file| self.takes(file.location()));
+        Ok(files)
+    }
+
+    /// Whether a file there would match, or be in a folder that does.
+    pub(super) fn takes(&self, file: &Location) -> bool {
+        file.address().strip_prefix(self.start.address()).is_ok_and(|inner| {
             let mut own_and_folders = inner.ancestors().take(inner.iter().count());
             inner.iter().all(|name| self.shows(name))
                 && own_and_folders.any(|own| self.matches(own))
-        });
-        Ok(files)
+        })
     }
 }
 

@@ -174,6 +174,10 @@ fn explain(error: Error) -> io::Error {
             io::ErrorKind::PermissionDenied
         }
         Error::Precondition { .. } => return replaced(),
+        // The HDFS client passes this on from a rename, or from a file that goes as it is opened.
+        _ if error.to_string().contains("RPC error: java.io.FileNotFoundException") => {
+            io::ErrorKind::NotFound
+        }
         _ => io::ErrorKind::Other,
     };
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |own| own.source());

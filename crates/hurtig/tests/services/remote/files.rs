@@ -208,6 +208,10 @@ fn a_watched_folder_gives_each_new_file_once(store: Store) {
         let lines = env.read_text(source).lines().collect();
         (start(env), lines)
     };
+    let env = store.environment(1, &[("execution.checkpointing.dir", &state)]);
+    let all = TextSource::file(store.address("*")).watch(Duration::from_millis(20));
+    env.read_text(all).lines().discard();
+    assert_says(failure(env), "is inside the input");
     for round in 0..2 {
         let (job, lines) = watch();
         for name in [format!("b{round}"), format!("a{round}")] {
@@ -234,6 +238,8 @@ fn a_file_that_is_replaced_while_it_is_read_is_an_error(store: Store) {
     // Readers of a file's start share one request, and its error.
     let file = location.file().unwrap().unwrap();
     location.remove_file().unwrap();
+    let moved = location.rename(&store.location("moved"));
+    assert_eq!(moved.unwrap_err().kind(), io::ErrorKind::NotFound);
     std::thread::scope(|scope| {
         for _ in 0..4 {
             let kind = || file.read_from(0).err().map(|error| error.kind());
