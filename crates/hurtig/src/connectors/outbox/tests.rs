@@ -13,7 +13,7 @@ use proptest::{
 };
 
 use super::*;
-use crate::ErrorKind;
+use crate::{connectors::lock, storage::Location};
 
 const FIXTURE: &str = "tests/state/fixtures/outbox-1";
 
