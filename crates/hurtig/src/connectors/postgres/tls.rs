@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct,
+    Error::InvalidCertificate,
+    RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -43,8 +45,7 @@ pub(super) fn configure(address: &Address) -> Result<(SslMode, MakeRustlsConnect
         }
     };
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let algorithms = provider.signature_verification_algorithms;
-    let verifier = Arc::new(Verifier { roots, checks_name: name == "verify-full", algorithms });
+    let verifier = Arc::new(Verifier::new(roots, name == "verify-full"));
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("the provider has the default versions")
@@ -65,11 +66,8 @@ pub(super) fn configure(address: &Address) -> Result<(SslMode, MakeRustlsConnect
 }
 
 /// Those in the file, or else the system's.
-fn roots(file: Option<&str>) -> Result<RootCertStore, Error> {
-    let system = || Ok(rustls_native_certs::load_native_certs().certs);
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(file.map_or_else(system, certificates)?);
-    Ok(roots)
+fn roots(file: Option<&str>) -> Result<Vec<CertificateDer<'static>>, Error> {
+    file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
 }
 
 fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
@@ -82,9 +80,21 @@ fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
 #[derive(Debug)]
 struct Verifier {
     /// Without them, the connection is encrypted but the server may be anyone.
-    roots: Option<RootCertStore>,
+    roots: Option<(RootCertStore, Vec<CertificateDer<'static>>)>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    fn new(roots: Option<Vec<CertificateDer<'static>>>, checks_name: bool) -> Self {
+        let roots = roots.map(|given| {
+            let mut anchors = RootCertStore::empty();
+            anchors.add_parsable_certificates(given.iter().cloned());
+            (anchors, given)
+        });
+        let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
+        Self { roots, checks_name, algorithms }
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -96,9 +106,15 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
+        if let Some((anchors, given)) = &self.roots {
             let (own, all) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
-            verify_server_cert_signed_by_trust_anchor(&own, roots, chain, now, all)?;
+            match verify_server_cert_signed_by_trust_anchor(&own, anchors, chain, now, all) {
+                // A self-signed one usually says that it is an authority, which rustls lets no server
+                // be. Its dates have been checked by then, and have errors of their own.
+                Err(InvalidCertificate(CertificateError::Other(_)))
+                    if given.iter().any(|root| root == certificate) => {}
+                outcome => outcome?,
+            }
             if self.checks_name {
                 verify_server_name(&own, name)?;
             }
@@ -126,5 +142,45 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// As `openssl req -x509` makes one: an authority too. It is for `db`, and for 2027.
+    const SELF_SIGNED: &str = "\
+-----BEGIN CERTIFICATE-----
+MIIBfTCCASSgAwIBAgIUC+ux69tJM5ub9Vu3Xlt3ZhyxHWEwCgYIKoZIzj0EAwIw
+DTELMAkGA1UEAwwCZGIwHhcNMjcwMTA0MTU0MjI2WhcNMjgwMTA0MTU0MjI2WjAN
+MQswCQYDVQQDDAJkYjBZMBMGByqGSM49AgEGCCqGSM49AwEHA0IABMZElH9COCao
+0kHCbmQ+iHj80fxFsOJqKjMG917JEuCxdA0JagedIY6XymbNWCPFGPR3prSyewKY
+sFJVOzXwXr2jYjBgMB0GA1UdDgQWBBQjpUWm6hBdE+1luDAY+ZBPqcMTjzAfBgNV
+HSMEGDAWgBQjpUWm6hBdE+1luDAY+ZBPqcMTjzAPBgNVHRMBAf8EBTADAQH/MA0G
+A1UdEQQGMASCAmRiMAoGCCqGSM49BAMCA0cAMEQCIBGmFFw+Wm/6F68UgwsS86V0
+5JlN2P9F6YMtsVUBb2EOAiAaUHzacRO7/Utu0M2bgmqTtsz1hN04TIdNAeVUK8JI
+lA==
+-----END CERTIFICATE-----";
+
+    #[test]
+    fn a_self_signed_certificate_is_trusted_if_it_is_the_given_one() {
+        let own = CertificateDer::from_pem_slice(SELF_SIGNED.as_bytes()).unwrap();
+        let verifier = Verifier::new(Some(vec![own.clone()]), true);
+        let verify = |certificate: &[u8], name: &str, seconds| {
+            let now = UnixTime::since_unix_epoch(Duration::from_secs(seconds));
+            let (certificate, name) = (certificate.into(), name.try_into().unwrap());
+            let outcome = verifier.verify_server_cert(&certificate, &[], &name, &[], now);
+            outcome.map_or_else(|error| error.to_string(), |_| "trusted".to_owned())
+        };
+        let in_2027 = 1_800_000_000;
+        assert_eq!(verify(&own, "db", in_2027), "trusted");
+        assert!(verify(&own, "other", in_2027).contains("not valid for name"));
+        assert!(verify(&own, "db", 1_900_000_000).contains("expired"));
+        let mut other = own.to_vec();
+        other[150] ^= 1;
+        assert!(verify(&other, "db", in_2027).contains("CaUsedAsEndEntity"));
     }
 }
