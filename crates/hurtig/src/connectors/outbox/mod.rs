@@ -49,7 +49,8 @@ pub(crate) use phases::{Outbox, Staged};
 use relay::Relay;
 pub(crate) use server::{Dial, Fault, Halt, Marker, Server};
 use store::Store;
-use threads::{aside, spawn};
+use threads::aside;
+pub(crate) use threads::spawn;
 use writer::Route;
 pub(crate) use writer::Writer;
 

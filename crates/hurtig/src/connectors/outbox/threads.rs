@@ -25,7 +25,7 @@ pub(super) fn aside<R: Send + 'static>(
     }
 }
 
-pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let thread = thread::Builder::new().name("hurtig-outbox".into()).spawn(work);
     thread.map(drop).map_err(|cause| Error::io("cannot start a thread", cause))
 }

@@ -1,6 +1,7 @@
 //! Writing to Kafka.
 
 mod batch;
+mod link;
 mod message;
 mod producer;
 mod topic;
