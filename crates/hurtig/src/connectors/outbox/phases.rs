@@ -88,6 +88,10 @@ impl Outbox {
         }
         let (store, gate) = (self.store.clone(), Arc::clone(&self.gate));
         let relay = attempt.as_ref().and_then(|own| own.relay.clone());
+        // Its `finish` will not run again, and the others' records would wait for it for ever.
+        if let Some(relay) = relay.as_ref().filter(|_| rt.has_finished()) {
+            relay.reach(rt.instance_index(), u64::MAX)?;
+        }
         let route = relay.map_or(Route::Logged { store, gate, log: None }, Route::Relayed);
         Ok(Writer::new(rt.instance_index(), route, rt.stop_signal()))
     }

@@ -99,9 +99,21 @@ impl Relay {
     /// Says that an instance has come to this round. Returns whether anything is undelivered.
     pub(super) fn reach(&self, instance: usize, round: u64) -> Result<bool, Error> {
         let mut queue = lock(&self.queue);
-        queue.rounds.insert(instance, round);
+        queue.rounds.entry(instance).and_modify(|own| *own = round.max(*own));
         self.wake(&queue);
         queue.check().map(|()| queue.bytes > 0 || queue.in_flight.is_some())
+    }
+
+    /// Says that an instance has no more records, and waits until all that is due is delivered. The
+    /// last to say so waits for everything, since nobody might hear of a failure later.
+    pub(super) fn leave(
+        &self,
+        instance: usize,
+        is_stopped: impl Fn() -> bool,
+    ) -> Result<(), Error> {
+        self.reach(instance, u64::MAX)?;
+        let is_quiet = |queue: &Queue| queue.in_flight.is_none() && !queue.has_due();
+        self.wait(lock(&self.queue), is_quiet, is_stopped)
     }
 
     /// Has the next [`Self::settle`] wait for all rounds before this one.

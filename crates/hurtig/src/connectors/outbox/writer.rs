@@ -74,7 +74,7 @@ impl Writer {
 
     pub(crate) fn finish(&mut self) -> Result {
         if let Route::Relayed(relay) = &self.route {
-            relay.reach(self.instance, u64::MAX)?;
+            relay.leave(self.instance, || self.stop.is_set())?;
         }
         Ok(())
     }
