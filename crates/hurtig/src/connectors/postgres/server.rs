@@ -245,7 +245,8 @@ impl Server for Loader {
 
     fn abort(&mut self) {
         let is_idle = self.load.take().is_none();
-        let is_sound = |own: &Session| own.run("", own.client.batch_execute("ROLLBACK")).is_ok();
+        let is_sound =
+            |own: &Session| own.run("roll back", own.client.batch_execute("ROLLBACK")).is_ok();
         self.session = self.session.take().filter(|own| is_idle && is_sound(own));
     }
 
@@ -255,7 +256,7 @@ impl Server for Loader {
             // The sink has been closed, which would otherwise end the call.
             session.halt = Halt::default();
             let name = [(&self.name as _, Type::TEXT)];
-            session.run("", session.client.query_typed(&delete, &name)).ok();
+            session.run("remove a marker", session.client.query_typed(&delete, &name)).ok();
         }
     }
 }

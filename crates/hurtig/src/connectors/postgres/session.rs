@@ -1,6 +1,12 @@
 //! One connection, with calls that block but can be given up, and what its errors mean.
 
-use std::{error::Error as _, io, pin::pin, sync::Arc, time::Instant};
+use std::{
+    error::Error as _,
+    io,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::{
     runtime::{Builder, Runtime},
@@ -14,6 +20,9 @@ use crate::{
     Error, ErrorKind,
     connectors::outbox::{Fault, Halt, POLL},
 };
+
+/// A call has no time limit, since a large one may rightly take long. So the log says what is waited for.
+const FIRST_NOTICE: Duration = Duration::from_secs(5);
 
 /// How to connect.
 pub(super) struct Database {
@@ -76,15 +85,25 @@ impl Session {
         what: impl std::fmt::Display,
         calls: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Fault> {
-        let outcome = wait(&self.runtime, calls, || self.halt.check())?;
-        outcome.map_err(|error| fault(&format!("cannot {what} in {}", self.database.name), error))
+        let (name, started, mut notice) = (&self.database.name, Instant::now(), FIRST_NOTICE);
+        let check = || {
+            if started.elapsed() > notice {
+                tracing::warn!(
+                    "{name} has had {notice:?} to {what}, and may be waiting for a lock or be down"
+                );
+                notice *= 3;
+            }
+            self.halt.check()
+        };
+        let outcome = wait(&self.runtime, calls, check)?;
+        outcome.map_err(|error| fault(&format!("cannot {what} in {name}"), error))
     }
 }
 
 fn wait<T>(
     runtime: &Runtime,
     future: impl Future<Output = T>,
-    check: impl Fn() -> Result<(), Fault>,
+    mut check: impl FnMut() -> Result<(), Fault>,
 ) -> Result<T, Fault> {
     runtime.block_on(async {
         let mut future = pin!(future);
