@@ -72,7 +72,9 @@ pub(crate) fn serve_as_child() {
     });
     if address.starts_with("kafka") {
         let sink = KafkaSink::from_address(&address).unwrap().key_by(Text, |own: &Count| own.key);
-        counts.sink_to("out", sink.headers_by(|own| [Header::new("n", own.count.to_string())]));
+        // Records with headers take another way into the client, and must not overtake the others.
+        let header = |own: &Count| own.count.is_multiple_of(7).then(|| Header::new("n", "7"));
+        counts.sink_to("out", sink.headers_by(move |own| Vec::from_iter(header(own))));
     } else {
         counts.sink_to("out", PostgresSink::from_address(&address).unwrap());
     }

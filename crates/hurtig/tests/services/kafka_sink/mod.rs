@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use job::serve_as_child;
 use trials::Target;
-use xtask::{Kafka, Server, run};
+use xtask::{Kafka, S3, Server, run};
 
 use crate::support::*;
 
@@ -19,12 +19,14 @@ const PARTITIONS: u32 = 3;
 struct Topic<'a> {
     kafka: &'a Kafka,
     name: &'a str,
+    /// Whether transactions time out within seconds, and not as they do by default.
+    expires_soon: bool,
 }
 
 impl<'a> Topic<'a> {
     fn on(kafka: &'a Kafka, name: &'a str) -> Self {
         kafka.create_topic(name, PARTITIONS);
-        Self { kafka, name }
+        Self { kafka, name, expires_soon: false }
     }
 
     fn shared(name: &'a str) -> Self {
@@ -42,12 +44,14 @@ fn consume(kafka: &Kafka, topic: &str, format: &str) -> Vec<String> {
 
 impl Target for Topic<'_> {
     fn address(&self) -> String {
-        let (Self { kafka, name }, user, password) = (self, Kafka::USER, Kafka::PASSWORD);
+        let (Self { kafka, name, expires_soon }, user, password) =
+            (self, Kafka::USER, Kafka::PASSWORD);
         let (host, authority) = (kafka.sasl_address(), kafka.ca_file());
         format!(
             "kafka://{user}:{password}@{host}/{name}?ssl.ca.location={}\
-             &transactional_prefix={name}&transaction.timeout.ms=6000",
-            authority.display()
+             &transactional_prefix={name}{}",
+            authority.display(),
+            if *expires_soon { "&transaction.timeout.ms=6000" } else { "" }
         )
     }
 
@@ -61,10 +65,11 @@ impl Target for Topic<'_> {
 
     fn rows(&self) -> Vec<(u64, u64)> {
         let row = |line: String| {
-            let (key, count) = line.split_once(" n=").unwrap();
+            let (key, value) = line.split_once(' ').unwrap();
+            let count = value.split([':', ',']).nth(3).unwrap();
             (key.parse().unwrap(), count.parse().unwrap())
         };
-        consume(self.kafka, self.name, "%k %h").into_iter().map(row).collect()
+        consume(self.kafka, self.name, "%k %s").into_iter().map(row).collect()
     }
 
     fn has_open_transaction(&self) -> bool {
@@ -91,7 +96,7 @@ impl Target for Topic<'_> {
 
 #[test]
 fn kills_rescales_and_an_expired_transaction_lose_and_repeat_nothing() {
-    trials::kills_and_rescales(&Topic::shared("kills"));
+    trials::kills_and_rescales(&Topic { expires_soon: true, ..Topic::shared("kills") });
 }
 
 #[test]
@@ -111,7 +116,9 @@ fn a_process_that_hangs_is_fenced() {
 
 #[test]
 fn a_cluster_with_its_state_in_s3_loses_and_repeats_nothing() {
-    trials::a_cluster_with_its_state_in_s3(&Topic::shared("cluster"));
+    let (topic, s3) = (Topic::shared("cluster"), S3::start());
+    let bucket = format!("s3://{}", S3::BUCKET);
+    trials::a_cluster_with_its_state_in_a_store(&topic, &bucket, &s3.variables());
 }
 
 #[test]

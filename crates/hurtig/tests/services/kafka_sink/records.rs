@@ -1,5 +1,7 @@
 //! What arrives in a topic, and what is refused before it gets there.
 
+use std::{collections::BTreeSet, thread, time::Duration};
+
 use hurtig::connectors::kafka::{
     Bytes, Guarantee, Header, KafkaConnection, KafkaRecord, KafkaSink, Sasl, Text,
 };
@@ -53,6 +55,14 @@ fn whole_records_keep_their_nulls_headers_and_timestamps() {
         assert_eq!(consume(&KAFKA, topic, "%K %S %T %h"), expected);
         assert_eq!(consume(&KAFKA, topic, "%k=%s")[0], "k=v\t\"ø");
     }
+
+    // Without headers and timestamps, they are handed to the client in batches.
+    KAFKA.create_topic("plain", 1);
+    let env = environment(1);
+    let plain = records.map(|own| KafkaRecord::new(own.key, own.value));
+    env.from_elements(plain).sink_to("out", sink("plain").whole_records(Text, Bytes));
+    run(env);
+    assert_eq!(consume(&KAFKA, "plain", "%K %S"), ["1 5", "-1 0", "0 -1"]);
 }
 
 #[test]
@@ -120,6 +130,25 @@ fn a_record_that_only_the_broker_rejects_can_be_skipped() {
     assert!(consume(&KAFKA, "strict", "%s").is_empty());
     job("&skip_rejected=true").unwrap();
     assert_eq!(consume(&KAFKA, "strict", "%s"), ["x", "xx"]);
+}
+
+#[test]
+fn an_instance_that_had_finished_holds_no_other_up_after_a_restore() {
+    KAFKA.create_topic("uneven", 1);
+    let scratch = Scratch::new();
+    let job = |pause| {
+        let env = checkpointed(&scratch);
+        let numbers = env.generate(|index, _| 0..index * 20_000);
+        let sink = sink("uneven").guarantee(Guarantee::AtLeastOnce);
+        numbers.map(move |n| (thread::sleep(pause), n).1).sink_to("out", sink);
+        start(env)
+    };
+    let first = job(Duration::from_millis(5));
+    wait_until("a record arrives", || !consume(&KAFKA, "uneven", "%s").is_empty());
+    first.checkpoint().unwrap();
+    cancel(first);
+    wait(job(Duration::ZERO)).unwrap();
+    assert_eq!(BTreeSet::from_iter(consume(&KAFKA, "uneven", "%s")).len(), 20_000);
 }
 
 pub(super) fn cancel_answers_while_paused(kafka: &Kafka) {

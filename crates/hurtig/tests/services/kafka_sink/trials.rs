@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use xtask::{S3, Server};
+use xtask::Server;
 
 use super::job::Run;
 use crate::support::*;
@@ -162,13 +162,17 @@ pub(crate) fn a_process_that_hangs_is_fenced(target: &impl Target) {
     assert_eq!(target.check(), run.records);
 }
 
-pub(crate) fn a_cluster_with_its_state_in_s3(target: &impl Target) {
-    let (run, hosts, s3) = (Run::new(target.address(), 60_000), Hosts::new(2), S3::start());
+pub(crate) fn a_cluster_with_its_state_in_a_store(
+    target: &impl Target,
+    store: &str,
+    variables: &[(&str, String)],
+) {
+    let (run, hosts) = (Run::new(target.address(), 60_000), Hosts::new(2));
     let start = |index: usize, more: &str| {
-        let state = format!("--state-dir s3://{}/state", S3::BUCKET);
+        let state = format!("--state-dir {store}/state");
         let place = format!("--hosts {} --process-index {index}", hosts.0.join(","));
         let flags = format!("{state} -D execution.checkpointing.interval=100ms {place} {more}");
-        Process::start(run.command(&flags).envs(s3.variables()))
+        Process::start(run.command(&flags).envs(variables.iter().cloned()))
     };
     let slow = "--pace 2 -p 2";
     let (mut first, second) = (start(0, slow), start(1, slow));
@@ -192,7 +196,9 @@ pub(crate) fn an_outage(target: &impl Target, other: &impl Target) {
     target.await_more(&mut logged);
     other.await_more(&mut direct);
 
+    stop_when(&mut logged, "a transaction is open", || target.has_open_transaction());
     target.server().kill();
+    logged.signal("CONT");
     let (mut read, mut since) = ([0; 2], Instant::now());
     wait_until("both jobs stand still", || {
         let now = runs.each_ref().map(|run| run.status().0);

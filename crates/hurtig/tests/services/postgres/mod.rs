@@ -6,7 +6,7 @@ mod rows;
 use std::sync::LazyLock;
 
 use hurtig::connectors::postgres::PostgresSink;
-use xtask::{Postgres, Server};
+use xtask::{Hdfs, Postgres, Server};
 
 use crate::{
     kafka_sink::{
@@ -99,8 +99,9 @@ fn a_process_that_hangs_is_fenced() {
 }
 
 #[test]
-fn a_cluster_with_its_state_in_s3_loses_and_repeats_nothing() {
-    trials::a_cluster_with_its_state_in_s3(&Counts::shared("cluster"));
+fn a_cluster_with_its_state_in_hdfs_loses_and_repeats_nothing() {
+    let (counts, hdfs) = (Counts::shared("cluster"), Hdfs::start());
+    trials::a_cluster_with_its_state_in_a_store(&counts, &hdfs.url(), &[]);
 }
 
 #[test]
@@ -135,6 +136,20 @@ fn a_job_that_gives_up_on_a_server_delivers_in_its_next_run() {
         all_succeed(vec![run.start(flags)]);
         assert_eq!(counts.check(), run.records);
     }
+}
+
+#[test]
+fn a_wait_for_a_lock_is_logged() {
+    let counts = Counts::shared("locked");
+    let mut holder = Process::start(&mut POSTGRES.psql());
+    holder.send("BEGIN; LOCK locked.counts IN SHARE MODE; SELECT 1;\n");
+    holder.line();
+    let run = Run::new(counts.address(), 10);
+    let mut job = run.start("");
+    job.wait_for_log("may be waiting for a lock");
+    holder.finish();
+    all_succeed(vec![job]);
+    assert_eq!(counts.check(), 10);
 }
 
 #[test]

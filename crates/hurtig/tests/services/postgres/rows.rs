@@ -199,3 +199,12 @@ fn a_row_that_only_the_server_rejects_waits_until_it_is_dealt_with() {
     job(sink("checked").skip_rejected()).unwrap();
     assert_eq!(count(), "997\n");
 }
+
+#[test]
+fn a_branch_that_has_ended_still_fails_an_endless_job() {
+    POSTGRES.query("CREATE TABLE positive (n int CHECK (n > 0))");
+    let (env, (_sender, nothing)) = (environment(2), std::sync::mpsc::channel::<u32>());
+    env.from_iter(nothing).discard();
+    env.from_elements([1, 2, 0]).sink_to("out", sink("positive"));
+    assert_says(failure(env), "violates check constraint");
+}
