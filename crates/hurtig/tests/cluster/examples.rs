@@ -20,13 +20,22 @@ fn disorderly(n: u64, random: &dyn Fn(u64) -> u64) -> String {
 
 /// An example, and each of its inputs. Which rows of a join are late depends on timing, so those
 /// have none.
-const INPUTS: [(&str, &[(&str, Line)]); 13] = [
+const INPUTS: [(&str, &[(&str, Line)]); 14] = [
     ("accumulators", &[("--input", sentence)]),
     ("broadcast_variable", &[("--input", sentence), ("--words", |n, _| format!("go {}", n % 9))]),
     ("distinct_users", &[("--input", |_, r| format!("g{} u{}", r(50), r(500)))]),
     (
         "distributed_cache",
         &[("--input", |_, r| format!("k{}", r(LINES))), ("--cache", |n, _| format!("k{n} v{n}"))],
+    ),
+    (
+        "fraud_rules",
+        &[
+            ("--input", |_, r| {
+                format!(r#"{{"account":"a{}","time":{},"amount":{}}}"#, r(19), r(3_000_000), r(90))
+            }),
+            ("--rules", |n, r| format!(r#"{{"id":"r{}","limit":{}}}"#, n % 3, r(100))),
+        ],
     ),
     ("inactivity_alert", &[("--input", disorderly)]),
     ("keyed_sum", &[("--input", |_, r| format!("n{} {}", r(500), r(100)))]),
