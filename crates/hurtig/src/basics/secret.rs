@@ -5,8 +5,8 @@ use std::{borrow::Cow, fmt};
 const MASK: &str = "******";
 
 /// A setting holds a secret if its name has one of these in it.
-const TELLING_WORDS: [&str; 9] =
-    ["password", "passwd", "pwd", "secret", "token", "key", "jaas", "sig", "user.info"];
+const TELLING_WORDS: [&str; 10] =
+    ["password", "passwd", "pwd", "secret", "token", "key", "jaas", "sig", "user.info", "registry"];
 
 /// Text such as a password. It prints as `******`, and cannot be serialised.
 #[derive(Clone, PartialEq, Eq)]
@@ -77,6 +77,7 @@ mod tests {
         for (address, shown) in [
             ("s3://id:a/b+c@bucket/x", "s3://id:******@bucket/x"),
             ("kafka://a:1,b:2/t?sasl.password=a&b@c", "kafka://a:1,b:2/t?sasl.password=******"),
+            ("kafka://b/t?registry=https://u:p@r", "kafka://b/t?registry=******"),
             ("postgres://u:p?q@h/d?PASSWORD=x", "postgres://u:******@h/d?PASSWORD=******"),
         ] {
             assert_eq!(Secret::hide_in(address), shown);

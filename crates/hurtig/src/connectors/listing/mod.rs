@@ -1,5 +1,6 @@
 //! Finding the files that a source reads: those of folders and patterns, on a disk or in a store.
 
+mod arrivals;
 mod changed;
 mod pattern;
 mod reading;
@@ -12,11 +13,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(super) use arrivals::Arrivals;
 pub(super) use changed::{ANEW, changed, rewritten};
 use pattern::Wildcards;
 pub(super) use reading::Reading;
 use walkdir::WalkDir;
-pub(super) use watch::{Change, Watch};
 
 use super::{files::is_part_of, text::escape_invalid};
 use crate::{

@@ -17,13 +17,13 @@ use std::{
 use super::{Listed, Listing};
 use crate::{Error, Result, connectors::feed::Feed, storage::File};
 
-pub(in crate::connectors) struct Watch {
+pub(super) struct Watch {
     changes: Feed<Result<Vec<Change>, Error>>,
     /// Dropping it ends the thread.
     _running: Sender<()>,
 }
 
-pub(in crate::connectors) enum Change {
+pub(super) enum Change {
     /// It is new, or its size or time is not what it was.
     Found(Listed),
     /// The key of a file that had been found.
@@ -45,7 +45,7 @@ struct Seen {
 impl Watch {
     /// `known` are the files that the reader has already. One whose size is not the given one counts
     /// as changed.
-    pub(in crate::connectors) fn start<'a>(
+    pub(super) fn start<'a>(
         listing: &Arc<Listing>,
         interval: Duration,
         known: impl Iterator<Item = (&'a str, &'a File, u64)>,
@@ -78,10 +78,7 @@ impl Watch {
     }
 
     /// The first answer that is not `None` has the files that were there at the start, if any.
-    pub(in crate::connectors) fn poll(
-        &mut self,
-        waker: &Waker,
-    ) -> Result<Option<Vec<Change>>, Error> {
+    pub(super) fn poll(&mut self, waker: &Waker) -> Result<Option<Vec<Change>>, Error> {
         match self.changes.poll(waker) {
             Poll::Ready(changes) => changes.transpose(),
             Poll::Pending => Ok(None),

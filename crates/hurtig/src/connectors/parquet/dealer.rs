@@ -1,7 +1,5 @@
 //! Deals one file after another out as blocks, about one for each worker in each round.
 
-mod arrivals;
-
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
@@ -9,7 +7,6 @@ use std::{
     task::Poll,
 };
 
-pub(super) use arrivals::Arrivals;
 use arrow_array::RecordBatch;
 
 use super::{
@@ -20,7 +17,11 @@ use super::{
 use crate::{
     CheckpointId, Collector, Error, OperatorState, OperatorStates, ReadStatus, Result,
     SourceContext, SourceReader,
-    connectors::{feed::Feed, formats::binary::Shape},
+    connectors::{
+        feed::Feed,
+        formats::binary::Shape,
+        listing::{Arrivals, Listed},
+    },
 };
 
 /// Turns a round's limit from records into bytes, so that longer rows make it no larger in memory.
@@ -190,7 +191,21 @@ impl Dealer {
     ) -> Result<ReadStatus> {
         if self.unread().next().is_none() {
             let arrivals = self.arrivals.as_mut().expect("the folder is watched");
-            let Some(splits) = arrivals.take(&mut self.inputs, ctx)? else {
+            let replace = |old: Option<u32>, new: Option<(u32, Listed)>| {
+                let known = old.and_then(|split| self.inputs.remove(&split));
+                let Some((split, listed)) = new else { return Ok(false) };
+                let is_new = known.is_none();
+                let input = match known {
+                    Some(known) => Input { file: listed.file, ..known },
+                    None => Input::new(listed),
+                };
+                if !is_new {
+                    input.check(true)?;
+                }
+                self.inputs.insert(split, input);
+                Ok(is_new)
+            };
+            let Some(splits) = arrivals.take(ctx, replace)? else {
                 return Ok(ReadStatus::Pending);
             };
             if splits.is_empty() {

@@ -7,16 +7,12 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    block::Block,
-    dealer::{Arrivals, Dealer},
-    marks,
-};
+use super::{block::Block, dealer::Dealer, marks};
 use crate::{
     Boundedness, Config, Error, ErrorKind, JobContext, Result, RuntimeContext, Secret, Source,
     connectors::{
         formats::binary::Shape,
-        listing::{ANEW, Listed, Listing},
+        listing::{ANEW, Arrivals, Listed, Listing},
     },
     storage::Location,
 };
@@ -150,7 +146,8 @@ impl Source for Blocks {
     fn open(&self, rt: &mut RuntimeContext) -> Result<Dealer> {
         let (listing, files) = self.listed.as_ref().expect("a source is prepared first");
         let (name, interval) = (self.source.name(), self.source.watch_interval);
-        let files = if interval.is_some() { listing.files()? } else { files.clone() };
+        let is_stale = listing.is_stale_in(rt.attempt());
+        let files = if is_stale { listing.files()? } else { files.clone() };
         let state = rt.operator_list_state("rows")?;
         let saved = mem::take(rt.operator_state.get(state));
         let inputs = marks::restore(&name, files, saved, interval.is_some())?;
@@ -161,8 +158,11 @@ impl Source for Blocks {
             );
         }
         rt.operator_state.get(state).extend(inputs.iter().map(|input| input.mark.clone()));
+        let known = (0..)
+            .zip(&inputs)
+            .map(|(split, own)| (split, &*own.mark.key, &own.file, own.file.size()));
         let arrivals =
-            interval.map(|own| Arrivals::start(name, listing, own, &inputs)).transpose()?;
+            interval.map(|own| Arrivals::start(name, (listing, own), known)).transpose()?;
         Ok(Dealer::new(inputs, state, arrivals, &self.shape, self.readers))
     }
 }

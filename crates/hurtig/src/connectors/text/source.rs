@@ -1,6 +1,5 @@
 //! Where text comes from, and the source that cuts it into blocks.
 
-mod arrivals;
 mod cutter;
 mod input;
 mod positions;
@@ -18,7 +17,6 @@ use std::{
     time::Duration,
 };
 
-use arrivals::Arrivals;
 use cutter::{Cutter, Parked};
 use input::{Content, Input};
 use positions::Positions;
@@ -31,7 +29,7 @@ use crate::{
     Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Secret, Source,
     connectors::{
         formats::Sniffer,
-        listing::{self, Listing},
+        listing::{self, Arrivals, Listing},
         lock,
         socket::{connect, tcp_address},
     },
@@ -297,7 +295,11 @@ impl Source for Blocks {
             None => Inputs::new(&self.inputs, &self.text, self.readers),
         };
         let positions = Positions::restore(&mut inputs, self.is_checkpointed, rt)?;
-        let start = |(listing, interval)| Arrivals::start(listing, interval, &inputs);
+        let known = inputs
+            .all
+            .iter()
+            .filter_map(|(&split, own)| Some((split, &*own.key, own.regular_file()?, own.size)));
+        let start = |watched| Arrivals::start(self.text.name(), watched, known);
         let arrivals = watched.map(start).transpose()?;
         let mut parked = Arc::clone(&self.parked);
         let (stream, guard): (Option<Box<dyn Read + Send>>, Box<dyn Any>) = match &self.text.address
@@ -314,7 +316,7 @@ impl Source for Blocks {
             }
         };
         inputs.stream = stream;
-        let has_backlog = self.boundedness() == Boundedness::Bounded || watched.is_some();
+        let has_backlog = self.boundedness() == Boundedness::Bounded;
         let mut cutter =
             Cutter::new(inputs, positions, parked, self.has_splits(), has_backlog, guard);
         cutter.arrivals = arrivals;

@@ -8,13 +8,13 @@ use std::{
 };
 
 use super::{
-    arrivals::Arrivals,
     positions::{Positions, Reached},
     progress::{BYTES_PER_RECORD, Cut, Inputs, PROBE_BYTES, Progress},
 };
 use crate::{
     CheckpointId, Collector, OperatorStates, ReadStatus, Result, SourceContext, SourceReader,
     connectors::{
+        listing::Arrivals,
         lock,
         text::block::{Block, Chunk},
     },
@@ -185,8 +185,9 @@ impl Cutter {
         let has_unread = self.has_unread();
         let arrivals = self.arrivals.as_mut().expect("the folder is watched");
         if !has_unread {
-            self.has_backlog &= !arrivals.has_begun();
-            match arrivals.take(&mut self.inputs, &mut self.positions, ctx)? {
+            match arrivals
+                .take(ctx, |old, new| Ok(self.positions.replace(&mut self.inputs, old, new)?))?
+            {
                 Some(splits) => self.unstarted = splits,
                 None => return Ok(ReadStatus::Pending),
             }
@@ -228,7 +229,7 @@ impl SourceReader for Cutter {
     }
 
     fn has_backlog(&self) -> bool {
-        self.has_backlog
+        self.arrivals.as_ref().map_or(self.has_backlog, Arrivals::has_backlog)
     }
 
     fn snapshot_state(&mut self, _: CheckpointId, state: &mut OperatorStates) -> Result {

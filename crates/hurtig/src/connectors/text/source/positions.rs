@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Error, OperatorState, OperatorStates, Result, RuntimeContext,
     connectors::{
-        listing::{ANEW, changed, rewritten},
+        listing::{ANEW, Listed, changed, rewritten},
         text::{lines::line_break, splitter::Position},
     },
 };
@@ -55,7 +55,7 @@ pub(super) enum Reached {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mark {
+struct Mark {
     /// With the checksum of what is before it.
     position: Option<(Position, u32)>,
     has_ended: bool,
@@ -120,23 +120,33 @@ impl Positions {
         Ok(own)
     }
 
-    pub(super) fn add(&mut self, split: u32, mark: Mark) {
+    fn add(&mut self, split: u32, mark: Mark) {
         self.marks.insert(split, mark);
         self.changed_pages.insert(split / PAGE);
     }
 
-    pub(super) fn remove(&mut self, split: u32) {
-        self.marks.remove(&split);
-        self.unsampled.remove(&split);
-        self.changed_pages.insert(split / PAGE);
-    }
-
-    /// Has the input of split `new` go on from where `old` has ended, if it starts as that one did.
-    pub(super) fn carry_over(&mut self, inputs: &Inputs, old: u32, new: u32) -> Result<(), Error> {
-        let mark = Saved::new(&inputs.all[&old], &self.marks[&old]).check(inputs, new)?;
-        self.remove(old);
-        self.add(new, mark);
-        Ok(())
+    /// Takes a change in a watched folder, and says whether there is something to read. A file that
+    /// had an `old` split goes on from where that has ended, if it starts as it did then.
+    pub(super) fn replace(
+        &mut self,
+        inputs: &mut Inputs,
+        old: Option<u32>,
+        new: Option<(u32, Listed)>,
+    ) -> Result<bool, Error> {
+        let old = old.and_then(|split| {
+            self.changed_pages.insert(split / PAGE);
+            inputs.all.remove(&split).zip(self.marks.remove(&split))
+        });
+        let Some((split, listed)) = new else { return Ok(false) };
+        let size = listed.file.size();
+        inputs.all.insert(split, Arc::new(Input::of(listed)));
+        inputs.total_bytes += size;
+        let carried = old.map(|(input, mark)| Saved::new(&input, &mark).check(inputs, split));
+        let mut mark = carried.transpose()?.unwrap_or_default();
+        // Reading an empty one would give whatever has been written since, however little.
+        mark.has_ended |= size == 0;
+        self.add(split, mark);
+        Ok(!mark.has_ended)
     }
 
     /// Where an input that this reader has not started is to be read from.
