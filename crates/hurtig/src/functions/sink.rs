@@ -69,7 +69,8 @@ pub trait Sink<T>: Send + Sync + 'static {
     /// A job that restores the checkpoint calls this again, so it must skip what is published. A
     /// savepoint drops its transactions once they are committed, so keep whatever else a restored
     /// sink must know in operator state. While it waits for a server, it must watch
-    /// [`JobContext::cancel_signal`].
+    /// [`JobContext::cancel_signal`]. The job stands still once this or `sync` has taken a
+    /// checkpoint interval, and at least a second.
     fn commit(&self, _transactions: Vec<Self::Transaction>, _checkpoint: CheckpointId) -> Result {
         Ok(())
     }

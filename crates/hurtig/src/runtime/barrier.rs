@@ -10,7 +10,7 @@
 //! than a few rounds ahead of them. So it chooses a round beyond that, and its instances end no
 //! further round until the other processes have confirmed the choice.
 
-use std::task::Waker;
+use std::{task::Waker, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,8 @@ pub(crate) struct Barriers {
     current: Option<(Round, Barrier)>,
     /// Whether the instances wait after their snapshots.
     is_holding: bool,
+    /// From then on, no instance ends a further round.
+    stall_at: Option<Instant>,
     had_finished: bool,
     pub(super) is_dismissed: bool,
     completed: Option<CheckpointId>,
@@ -152,6 +154,19 @@ impl Barriers {
         self.wakers.iter().for_each(Waker::wake_by_ref);
     }
 
+    /// Has the job stand still from then on, or with `None` go on. Process 0 has every first instance,
+    /// so the other processes stop within a few rounds.
+    pub(crate) fn stall_at(&mut self, time: Option<Instant>) {
+        if std::mem::replace(&mut self.stall_at, time).is_some_and(|own| own <= Instant::now()) {
+            self.wakers.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    fn may_end(&self, round: Round) -> bool {
+        round <= self.latest_round
+            || (self.unconfirmed == 0 && self.stall_at.is_none_or(|time| Instant::now() < time))
+    }
+
     /// Has the instances that are held close their operators and end.
     pub(crate) fn dismiss(&mut self) {
         self.is_dismissed = true;
@@ -193,7 +208,7 @@ impl Participant {
         if only_barrier.is_none() || opened + ready > 0 {
             let mut completed = None;
             let mut end_round = |barriers: &mut Barriers| {
-                if barriers.unconfirmed > 0 && link.round() > barriers.latest_round {
+                if !barriers.may_end(link.round()) {
                     return false;
                 }
                 barriers.unopened -= opened;

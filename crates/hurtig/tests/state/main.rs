@@ -11,6 +11,7 @@ mod model;
 mod operator_state;
 mod restarts;
 mod savepoints;
+mod slow_commit;
 #[path = "../support/mod.rs"]
 mod support;
 mod time;

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::atomic::Ordering::Relaxed,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use super::{Attempt, Running, Start, Step, Storage};
@@ -21,6 +21,9 @@ use crate::{
 
 pub(super) const NOT_READY: &str =
     "no checkpoint can be taken while input waits for a broadcast variable or for the first rules";
+
+/// The least time for which the job runs on while a sink syncs or commits.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 pub(super) struct Checkpoints {
     /// The state directory.
@@ -157,7 +160,7 @@ impl Running {
     pub(super) fn commit_so_far(&mut self) -> Result<(), Miss> {
         let checkpoint = self.checkpoints.last_barrier();
         self.pass_barrier(Barrier { checkpoint, saves_state: false }, false)?;
-        let committed = self.commit_without_checkpoint();
+        let committed = self.attempt.clone().await_sinks(|| self.commit_without_checkpoint());
         self.checkpoints.next = checkpoint.next();
         committed.map_err(|error| {
             self.attempt.execution.abort(error);
@@ -216,7 +219,8 @@ impl Running {
             savepoint = Some(Ok(own));
         }
 
-        self.sinks.commit(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
+        let committed = attempt.await_sinks(|| self.sinks.commit(checkpoint));
+        committed.map_err(|error| self.give_up(checkpoint, error))?;
         self.attempt.take_step(Step::Complete(checkpoint));
         self.checkpoints.completed += 1;
         self.checkpoints.failures_in_a_row = 0;
@@ -262,7 +266,8 @@ impl Running {
         };
         let layers =
             snapshots.into_iter().flat_map(|(name, own)| manifest.add(&name, own)).collect();
-        for (identity, transactions) in self.sinks.seal(info.attempt_id, &others)? {
+        let sealed = self.attempt.await_sinks(|| self.sinks.seal(info.attempt_id, &others))?;
+        for (identity, transactions) in sealed {
             manifest.operators.entry(identity.to_string()).or_default().transactions =
                 Some(transactions);
         }
@@ -288,6 +293,16 @@ impl Running {
 }
 
 impl Attempt {
+    /// A sink may wait for its server for ever, and meanwhile nothing that is staged is committed. So
+    /// the job stands still once that has taken a checkpoint interval.
+    fn await_sinks<R>(&self, call: impl FnOnce() -> R) -> R {
+        let head_start = self.info.config.checkpoint_interval().unwrap_or_default().max(HEAD_START);
+        self.execution.steer(|own| own.stall_at(Instant::now().checked_add(head_start)));
+        let outcome = call();
+        self.execution.steer(|own| own.stall_at(None));
+        outcome
+    }
+
     fn draft(
         &self,
         folder: &Folder,

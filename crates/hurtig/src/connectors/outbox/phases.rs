@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Attempt, Couriers, Dial, Epoch, Gate, Ledger, Log, Marker, Options, Route, Store, Timing,
-    Writer, aside, server::cancelled,
+    Attempt, Couriers, Dial, Epoch, Ledger, Log, Marker, Options, Route, Store, Timing, Writer,
+    aside, server::cancelled,
 };
 use crate::{
     CheckpointId, Error, JobContext, Result, RuntimeContext, connectors::lock, storage::Location,
@@ -31,7 +31,6 @@ pub(crate) struct Outbox {
     ledger: Arc<Mutex<Option<Ledger>>>,
     /// Where the output stands after the last commit.
     base: Mutex<Marker>,
-    gate: Arc<Gate>,
     attempt: Mutex<Option<Attempt>>,
 }
 
@@ -70,7 +69,6 @@ impl Outbox {
             own_logs: is_on_its_own.then(Mutex::default),
             ledger: Arc::new(Mutex::new(Some(ledger))),
             base: Mutex::default(),
-            gate: Arc::default(),
             attempt: Mutex::default(),
         };
         if timing == Timing::AtCheckpoints && is_new && outbox.instances.contains(&0) {
@@ -86,13 +84,13 @@ impl Outbox {
             self.store.forget_unshared();
             *attempt = Some(Attempt::start(rt, (self.timing, &self.instances), &self.couriers)?);
         }
-        let (store, gate) = (self.store.clone(), Arc::clone(&self.gate));
         let relay = attempt.as_ref().and_then(|own| own.relay.clone());
         // Its `finish` will not run again, and the others' records would wait for it for ever.
         if let Some(relay) = relay.as_ref().filter(|_| rt.has_finished()) {
             relay.reach(rt.instance_index(), u64::MAX)?;
         }
-        let route = relay.map_or(Route::Logged { store, gate, log: None }, Route::Relayed);
+        let route =
+            relay.map_or(Route::Logged { store: self.store.clone(), log: None }, Route::Relayed);
         Ok(Writer::new(rt.instance_index(), route, rt.stop_signal()))
     }
 
@@ -169,7 +167,7 @@ impl Outbox {
     ) -> Result<R, Error> {
         let ledger = Arc::clone(&self.ledger);
         let work = move || lock(&ledger).as_mut().map_or(Err(cancelled()), work);
-        self.gate.while_busy(|| aside(work, || self.is_abandoned()))
+        aside(work, || self.is_abandoned())
     }
 
     /// Processes other than the first learn of a cancellation only through their instances.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Block, Gate, Log, LogWriter, Relay, Store};
+use super::{Block, Log, LogWriter, Relay, Store};
 use crate::{Error, Result, StopSignal};
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -25,7 +25,7 @@ pub(crate) struct Writer {
 }
 
 pub(super) enum Route {
-    Logged { store: Store, gate: Arc<Gate>, log: Option<LogWriter> },
+    Logged { store: Store, log: Option<LogWriter> },
     Relayed(Arc<Relay>),
 }
 
@@ -57,13 +57,8 @@ impl Writer {
     pub(crate) fn flush(&mut self) -> Result {
         self.end_block()?;
         self.round += 1;
-        match &self.route {
-            Route::Logged { gate, log, .. } => {
-                gate.pass(log.as_ref().map_or(0, |own| own.log.bytes), &self.stop);
-            }
-            Route::Relayed(relay) => {
-                self.has_undelivered = relay.reach(self.instance, self.round)?
-            }
+        if let Route::Relayed(relay) = &self.route {
+            self.has_undelivered = relay.reach(self.instance, self.round)?;
         }
         Ok(())
     }
@@ -83,7 +78,7 @@ impl Writer {
     pub(super) fn hand_over(&mut self) -> Result<Option<Log>, Error> {
         self.end_block()?;
         match &mut self.route {
-            Route::Logged { store, log, .. } => log.take().map(|own| own.finish(store)).transpose(),
+            Route::Logged { store, log } => log.take().map(|own| own.finish(store)).transpose(),
             Route::Relayed(relay) => {
                 relay.owe(self.round);
                 Ok(None)
@@ -97,7 +92,7 @@ impl Writer {
         }
         self.block.set_round(self.round);
         match &mut self.route {
-            Route::Logged { store, log, .. } => {
+            Route::Logged { store, log } => {
                 let log = log.get_or_insert_with(|| LogWriter::new(self.instance));
                 log.append(&mut self.block, store)?;
             }
