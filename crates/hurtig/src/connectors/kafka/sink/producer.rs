@@ -51,7 +51,9 @@ impl Settings {
             ("batch.size", &batch_bytes),
             ("queue.buffering.max.kbytes", &queue_kilobytes),
             // Each takes 200 bytes more than its size, and more of them would leave the cache.
-            ("queue.buffering.max.messages", "20000"),
+            ("queue.buffering.max.messages", "10000"),
+            // A queue that short fills sooner than in the default time.
+            ("linger.ms", "2"),
         ];
         let fixed = [
             ("acks", "all"),
