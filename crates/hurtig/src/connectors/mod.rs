@@ -9,6 +9,8 @@
 //! | CSV or JSON Lines, from any text source | [`read_records`](crate::Environment::read_records) | as the source is |
 //! | standard input, a socket | [`read_stdin`](crate::Environment::read_stdin), [`socket_text_stream`](crate::Environment::socket_text_stream) | no |
 //!
+//! The modules `kafka`, `parquet` and `postgres` have more, with the cargo features of those names.
+//!
 //! | Sink | Added by |
 //! |---|---|
 //! | standard output or error | [`print`](crate::Stream::print), [`PrintSink`] |
