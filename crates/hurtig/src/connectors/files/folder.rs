@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     CheckpointId, Config, Error, Fence, JobContext,
-    connectors::lock,
+    connectors::{listing::is_hidden, lock},
     storage::{Drafts, Lease, Location},
 };
 
@@ -164,7 +164,6 @@ impl Folder {
     /// All that is not hidden. Local subfolders are entered only by a sink that makes them.
     fn visible(&self) -> Result<Box<dyn Iterator<Item = Result<Location, Error>> + '_>, Error> {
         let root = self.path.address();
-        let is_hidden = |name: &std::ffi::OsStr| name.to_string_lossy().starts_with(['.', '_']);
         if self.path.is_remote() {
             let files = self.path.files().map_err(failed("list", root))?.into_iter();
             // Some tools stand for a folder by an empty object.

@@ -213,7 +213,7 @@ fn inner_path<'a>(file: &'a File, root: &Location) -> &'a Path {
     path.strip_prefix(root.address()).unwrap_or(path)
 }
 
-fn is_hidden(name: &OsStr) -> bool {
+pub(super) fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
 }
 
