@@ -40,6 +40,7 @@ pub mod cli;
 pub mod connectors;
 mod flow;
 mod functions;
+mod monitor;
 mod network;
 mod operators;
 mod runtime;

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::LazyLock};
 
 use self::Meaning::{Entry, Ignored, Misspelt, Only, Setting, Unsupported};
-use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, s3, state_keys, value::Value};
+use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, s3, state_keys, value::Value, web};
 use crate::basics::{
     path::{address, local_path},
     suggest::{closest, unknown_name},
@@ -58,7 +58,7 @@ const KEYS: &[(&str, Meaning)] = &[
          execution.job-listeners execution.job-status-changed-listeners fs.default-scheme \
          pipeline.auto-generate-uids pipeline.auto-watermark-interval \
          pipeline.jobvertex-parallelism-overrides pipeline.sources.* pipeline.watermark-alignment.* \
-         pipeline.time-characteristic rest.port rest.bind-port security.* sink.* table.* \
+         pipeline.time-characteristic security.* sink.* table.* \
          s3.* gs.* fs.s3a.* fs.azure.* fs.oss.* fs.hdfs.*",
         Unsupported,
     ),
@@ -92,7 +92,7 @@ const KEYS: &[(&str, Meaning)] = &[
 ];
 
 fn rows() -> impl Iterator<Item = &'static (&'static str, Meaning)> {
-    state_keys::KEYS.iter().chain(cluster::KEYS).chain(s3::KEYS).chain(KEYS)
+    state_keys::KEYS.iter().chain(cluster::KEYS).chain(s3::KEYS).chain(web::KEYS).chain(KEYS)
 }
 
 fn patterns() -> impl Iterator<Item = (&'static str, &'static Meaning)> {

@@ -1,7 +1,7 @@
 //! A job's settings, under Flink's keys.
 //!
 //! A value is checked when it is set, so reading one cannot fail. The tables in `keys`,
-//! `state_keys`, `cluster` and `s3` say what each key means.
+//! `state_keys`, `cluster`, `s3` and `web` say what each key means.
 
 mod cluster;
 mod keys;
@@ -12,6 +12,7 @@ mod state_keys;
 mod tests;
 mod units;
 mod value;
+mod web;
 mod yaml;
 
 use std::{
@@ -27,6 +28,7 @@ use self::{
     cluster::ClusterSettings,
     state::{RestartSettings, StateSettings},
     value::Value,
+    web::WebSettings,
 };
 pub(crate) use self::{cluster::Host, s3::S3Settings};
 use super::{error::Error, path::local_path};
@@ -55,6 +57,9 @@ pub struct Config {
     restart: RestartSettings,
     cluster: ClusterSettings,
     s3: S3Settings,
+    web: WebSettings,
+    /// What has been set, in the form that may be shown.
+    shown: BTreeMap<String, String>,
     ignored_keys: Vec<String>,
 }
 
@@ -179,6 +184,11 @@ impl Config {
     /// The first of `io.tmp.dirs`, or else the system's folder for temporary files.
     pub fn temp_dir(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
+    /// The keys that were set, with their values where those cannot be secret.
+    pub(crate) fn shown(&self) -> &BTreeMap<String, String> {
+        &self.shown
     }
 
     /// The keys that were set but only tune Flink or its JVM, sorted.

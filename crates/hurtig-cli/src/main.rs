@@ -1,0 +1,3 @@
+//! The `hurtig` command.
+
+fn main() {}
