@@ -91,6 +91,12 @@ impl Backing {
         self.has_evicted
     }
 
+    /// The way to the store, if that has the row of a key with this slot or with none.
+    pub(super) fn pager_for(&self, slot: Option<KeySlot>) -> Option<&Pager> {
+        let is_loaded = slot.is_some_and(|slot| self.flags[slot as usize] & LOADED != 0);
+        (self.has_evicted && !is_loaded).then_some(&self.pager)
+    }
+
     fn grow(&mut self, slots: usize) {
         self.flags.resize(slots, 0);
         self.meters.resize(if self.is_cache() { slots } else { 0 }, Meter::default());
@@ -235,7 +241,7 @@ impl Backing {
                     encoder.bytes().clear();
                     encoder.take_parts();
                     rows.keys.write(slot, &mut encoder)?;
-                    rows.write(slot, &mut Writer { encoder: &mut encoder, pages: None })?;
+                    rows.write(slot, &mut Writer::new(&mut encoder))?;
                     let (bytes, parts) = (encoder.bytes().len(), encoder.take_parts());
                     drop(encoder);
                     // Evicting the row takes a copy of its bytes.
@@ -284,7 +290,8 @@ impl Backing {
         encoder.bytes().clear();
         let Some(hash) = rows.keys.write(slot, &mut encoder)? else { return Ok(()) };
         let length = encoder.bytes().len();
-        rows.write(slot, &mut Writer { encoder: &mut encoder, pages: Some((&self.pager, hash)) })?;
+        let pages = Some((&self.pager, hash));
+        rows.write(slot, &mut Writer { pages, ..Writer::new(&mut encoder) })?;
         let (key, value) = encoder.bytes().split_at(length);
         show(Entry { hash: hash.0, key, value: (!value.is_empty()).then_some(value) })
     }
@@ -432,6 +439,6 @@ impl Drop for Backing {
 }
 
 /// The value of an entry that is a row, and not a page or a removal.
-pub(super) fn row_of(entry: Entry<'_>) -> Option<&[u8]> {
+pub(crate) fn row_of(entry: Entry<'_>) -> Option<&[u8]> {
     entry.value.filter(|_| entry.key.first() != Some(&PAGE_PREFIX))
 }

@@ -2,10 +2,13 @@
 
 use std::{any::Any, collections::HashMap, sync::Arc};
 
-use super::{Ledger, StateId};
+use super::{
+    Ledger, StateId, Writer,
+    inspect::{Excerpt, Report, Schema, Walk},
+};
 use crate::{
     basics::{
-        codec::FixedEncoder,
+        codec::{Dictionary, FixedEncoder},
         data::{Data, Key},
         error::Error,
         handle::{Registry, handle, opaque_debug},
@@ -36,7 +39,7 @@ pub struct BroadcastStates {
 
 struct Shared {
     map: Box<dyn Any>,
-    write: fn(&dyn Any, &mut FixedEncoder) -> Result<(), Error>,
+    write: fn(&dyn Any, &mut Writer<'_>) -> Result<(), Error>,
     /// The last checkpoint's copy, for as long as the next can use it too.
     saved: Option<Layer>,
 }
@@ -100,10 +103,9 @@ impl BroadcastStates {
                 Ok(())
             })?;
         }
-        let write = |map: &dyn Any, encoder: &mut FixedEncoder| {
+        let write = |map: &dyn Any, writer: &mut Writer<'_>| {
             let map: &BroadcastMap<K, V> = map.downcast_ref().expect("it was made with this type");
-            encoder.sequence(map.len());
-            map.iter().try_for_each(|entry| encoder.put(&entry))
+            writer.elements(map.iter(), |writer, entry| writer.put(&entry))
         };
         Ok(BroadcastState::new(
             self.maps.add(name, Shared { map: Box::new(map), write, saved: None }),
@@ -120,7 +122,7 @@ impl BroadcastStates {
         let names: Vec<_> = self.maps.names().map(str::to_owned).collect();
         for (name, Shared { map, write, saved }) in names.into_iter().zip(self.maps.values_mut()) {
             if saved.is_none() {
-                write(&**map, encoder)?;
+                write(&**map, &mut Writer::new(encoder))?;
                 let mut changes = Changes::default();
                 changes.put(Entry {
                     hash: 0,
@@ -133,6 +135,22 @@ impl BroadcastStates {
             snapshot.layers.extend(saved.clone());
         }
         Ok(())
+    }
+
+    /// The first entries of each map.
+    pub(crate) fn to_json(&self) -> Result<String, Error> {
+        let schema = &Schema::of_broadcast(self.maps.names());
+        let (mut report, mut encoder) =
+            (Report::new(schema), FixedEncoder::new(Dictionary::default()));
+        encoder.limit_to(report.bytes_per_state);
+        for (state, (.., Shared { map, write, .. })) in schema.0.iter().zip(self.maps.iter()) {
+            let omitted = Excerpt::write(&mut encoder, None, |writer| write(&**map, writer))?;
+            let (bytes, dictionary) = (std::mem::take(encoder.bytes()), &**encoder.dictionary());
+            Walk { schema, dictionary, pages: None, visitor: &mut report }
+                .unkeyed(state, &bytes)?;
+            report.omit(state, omitted);
+        }
+        Ok(report.into_broadcast(schema))
     }
 
     /// The map.

@@ -78,6 +78,9 @@ pub(super) trait StateColumn: Column {
     fn is_empty(&self, slot: KeySlot) -> bool;
     fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error>;
     fn read(&mut self, slot: KeySlot, reader: &mut Reader<'_>) -> Result<(), Error>;
+    fn earliest(&self, slot: KeySlot) -> Timestamp;
+    /// The latest stamp that has expired by now.
+    fn cutoff(&self) -> Option<Timestamp>;
     /// When something in the cell will have expired, if it goes by this clock.
     fn sweep_time(&self, slot: KeySlot, domain: TimeDomain) -> Option<Timestamp>;
     fn expire(&mut self, slot: KeySlot, domain: TimeDomain) -> Result<(), Error>;
@@ -164,6 +167,14 @@ impl<C: Cell, F: 'static> StateColumn for Cells<C, F> {
 
     fn read(&mut self, slot: KeySlot, reader: &mut Reader<'_>) -> Result<(), Error> {
         C::read(reader).map(|cell| self.cells[slot as usize] = cell)
+    }
+
+    fn earliest(&self, slot: KeySlot) -> Timestamp {
+        self.cells[slot as usize].earliest()
+    }
+
+    fn cutoff(&self) -> Option<Timestamp> {
+        self.expiry.as_ref().map(|expiry| expiry.access().0)
     }
 
     fn sweep_time(&self, slot: KeySlot, domain: TimeDomain) -> Option<Timestamp> {

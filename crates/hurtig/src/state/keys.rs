@@ -92,6 +92,13 @@ impl<K> KeyTable<K> {
         self.find(hash, key).unwrap_or_else(|vacancy| self.insert(vacancy, hash, key.to_owned()))
     }
 
+    pub(super) fn existing_slot(&self, hash: KeyHash, key: &K) -> Option<KeySlot>
+    where
+        K: Eq,
+    {
+        self.find(hash, key).ok()
+    }
+
     #[inline(always)]
     fn find<Q: Eq + ?Sized>(&self, hash: KeyHash, key: &Q) -> Result<KeySlot, Vacancy>
     where

@@ -1,6 +1,6 @@
 //! List state, and the lists in which windows keep their records.
 
-use std::mem;
+use std::{iter, mem};
 
 use branches::prefetch_read_data;
 
@@ -185,6 +185,19 @@ impl<V: Data> ListCell<V> {
         visit(&mut self.tail)
     }
 
+    #[cold]
+    fn write_excerpt(&self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        [2, 0, 2].into_iter().for_each(|length| writer.sequence(length));
+        let times = writer.pick(self.len(), |picker| {
+            picker.offer_pages((&self.pages, &self.tail), |picker, run| {
+                let times = run.times.iter().copied().chain(iter::repeat(NEVER));
+                let mut values = run.values.iter().zip(times);
+                values.try_for_each(|(value, time)| picker.offer(time, |own| own.put(value)))
+            })
+        })?;
+        writer.each(times.iter(), |writer, time| writer.put(time))
+    }
+
     fn with_earliest(mut self) -> Self {
         let pages = self.pages.iter().map(|page| page.earliest);
         self.earliest = pages.fold(self.tail.earliest(), Timestamp::min);
@@ -204,7 +217,11 @@ impl<V: Data> Cell for ListCell<V> {
     }
 
     fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        if writer.pages.is_some() && self.tail.len() >= self.pages.len().clamp(MIN_PAGE, MAX_PAGE) {
+        if writer.excerpt.is_some() {
+            return self.write_excerpt(writer);
+        } else if writer.pages.is_some()
+            && self.tail.len() >= self.pages.len().clamp(MIN_PAGE, MAX_PAGE)
+        {
             self.seal();
         }
         writer.sequence(2);

@@ -306,6 +306,19 @@ impl<K: Key, V: Data> MapCell<K, V> {
         Ok(())
     }
 
+    #[cold]
+    fn write_excerpt(&self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        [2, 0].into_iter().for_each(|length| writer.sequence(length));
+        let picked = writer.pick(self.len, |picker| {
+            picker.offer_pages((&self.pages, &self.own), |picker, bucket| {
+                bucket.iter().try_for_each(|entry| {
+                    picker.offer(entry.1.1, |writer| write_entry(writer, entry))
+                })
+            })
+        });
+        picked.map(drop)
+    }
+
     fn sum_up(&mut self) {
         self.pages.retain(|page| page.len() > 0);
         self.len = self.pages.iter().map(Page::len).sum::<usize>() + self.own.len();
@@ -322,6 +335,16 @@ fn due<C>(page: &Page<C>) -> Option<Reverse<(Timestamp, u32)>> {
     (page.earliest != NEVER).then_some(Reverse((page.earliest, page.first_hash)))
 }
 
+#[inline]
+fn write_entry<K: Key, V: Data>(
+    writer: &mut Writer<'_>,
+    (key, (value, stamp)): (&K, &(V, Timestamp)),
+) -> Result<(), Error> {
+    writer.sequence(2);
+    writer.put(key)?;
+    writer.stamped(value, *stamp)
+}
+
 fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u32, Error> {
     KeyHash::of(key).map(|hash| hash.0).map_err(Error::invalid)
 }
@@ -333,7 +356,9 @@ impl<K: Key, V: Data> Cell for MapCell<K, V> {
     }
 
     fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        if let Some((pager, _)) = writer.pages {
+        if writer.excerpt.is_some() {
+            return self.write_excerpt(writer);
+        } else if let Some((pager, _)) = writer.pages {
             self.split_all(writer, pager.budget)?;
         }
         writer.encoder.add_parts(EMPTY_BUCKET_PARTS);
@@ -390,11 +415,7 @@ impl<K: Key, V: Data> Content for Bucket<K, V> {
     }
 
     fn write(&self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        writer.each(self.iter(), |writer, (key, (value, stamp))| {
-            writer.sequence(2);
-            writer.put(key)?;
-            writer.stamped(value, *stamp)
-        })
+        writer.each(self.iter(), write_entry)
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {

@@ -20,6 +20,7 @@ mod broadcast;
 mod column;
 mod handles;
 mod index;
+pub(crate) mod inspect;
 mod keyed;
 mod keys;
 mod ledger;
@@ -38,6 +39,7 @@ mod views;
 mod window_state;
 
 pub use aggregate::AggregateFunction;
+pub(crate) use backing::row_of;
 pub use broadcast::{BroadcastMap, BroadcastState, BroadcastStates, ReadOnlyBroadcastStates};
 pub(crate) use column::Cell;
 pub use handles::{

@@ -25,6 +25,12 @@ use crate::{
 /// Starts the key of a page. No value of the codec, and so no user's key, starts with it.
 pub(super) const PAGE_PREFIX: u8 = 0xFF;
 
+pub(super) fn page_key(id: u64) -> [u8; 9] {
+    let mut key = [PAGE_PREFIX; 9];
+    key[1..].copy_from_slice(&id.to_le_bytes());
+    key
+}
+
 /// An instance's store, shared between its table and its pages.
 pub(super) struct Pager {
     pub(super) store: RefCell<Store>,
@@ -118,9 +124,7 @@ impl Home {
     }
 
     fn key(&self) -> [u8; 9] {
-        let mut key = [PAGE_PREFIX; 9];
-        key[1..].copy_from_slice(&self.id.to_le_bytes());
-        key
+        page_key(self.id)
     }
 
     fn put(&self, value: Option<&[u8]>) {
@@ -192,6 +196,15 @@ impl<C: Content> Page<C> {
         Ok(())
     }
 
+    /// Shows the content, and leaves no trace.
+    pub(super) fn peek<R>(&self, look: impl FnOnce(&C) -> R) -> Result<R, Error> {
+        if let Some(content) = &self.content {
+            return Ok(look(content));
+        }
+        let home = self.home.as_ref().expect("a page is in memory or in the store");
+        C::read(&mut Reader::new(&home.get()?, &home.pager.dictionary())).map(|own| look(&own))
+    }
+
     pub(super) fn into_content(mut self) -> Result<C, Error> {
         self.content.take().map_or_else(|| Self::load(self.home.as_ref()), Ok)
     }
@@ -238,7 +251,7 @@ impl<C: Content> Page<C> {
             let content = C::read(&mut Reader { bytes: &old, ..*reader })?;
             let mut encoder = pager.encoder.borrow_mut();
             encoder.bytes().clear();
-            content.write(&mut Writer { encoder: &mut encoder, pages: None })?;
+            content.write(&mut Writer::new(&mut encoder))?;
             if !is_unchanged(&old, encoder.bytes(), ledger.has_upgrades()) {
                 home.put(Some(encoder.bytes()));
             }

@@ -32,6 +32,13 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Few(few) => few.len(),
+            Self::Many(many) => many.len(),
+        }
+    }
+
     #[inline]
     pub(crate) fn first_key(&self) -> Option<K> {
         match self {
@@ -178,8 +185,10 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, 
             value.write(writer)
         };
         match self {
-            Self::Few(few) => writer.each(few.iter_mut().map(|(key, value)| (&*key, value)), write),
-            Self::Many(many) => writer.each(many.iter_mut(), write),
+            Self::Few(few) => {
+                writer.elements(few.iter_mut().map(|(key, value)| (&*key, value)), write)
+            }
+            Self::Many(many) => writer.elements(many.iter_mut(), write),
         }
     }
 

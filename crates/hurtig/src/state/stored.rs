@@ -11,7 +11,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Ledger, NEVER, Pager, column::BoxedColumn};
+use super::{Ledger, NEVER, Pager, column::BoxedColumn, inspect::Excerpt};
 use crate::basics::{
     codec::{Dictionary, FixedEncoder},
     data::Data,
@@ -65,11 +65,18 @@ pub struct Writer<'a> {
     /// Where large collections put their pages, and the hash of their key. Without this, the pages
     /// that are in memory are written in line, which serves only to measure them.
     pub(super) pages: Option<(&'a Rc<Pager>, KeyHash)>,
+    /// With this, collections write only their start, and change nothing.
+    pub(super) excerpt: Option<&'a mut Excerpt>,
 }
 
 opaque_debug!(Writer<'a>, Reader<'a>);
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    #[inline]
+    pub(super) fn new(encoder: &'a mut FixedEncoder) -> Self {
+        Self { encoder, pages: None, excerpt: None }
+    }
+
     #[inline]
     pub(crate) fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
         self.encoder.put(value)
@@ -97,6 +104,21 @@ impl Writer<'_> {
         // Our own collections mostly keep one item in line.
         self.encoder.add_parts(PARTS_PER_ITEM * items.len().saturating_sub(1));
         items.try_for_each(|item| write(self, item))
+    }
+
+    /// Like `each`, for items of which there may be too many for an excerpt.
+    pub(super) fn elements<T>(
+        &mut self,
+        mut items: impl ExactSizeIterator<Item = T>,
+        write: impl Fn(&mut Writer<'_>, T) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if self.excerpt.is_none() {
+            return self.each(items, |writer, item| write(writer, item));
+        }
+        self.pick(items.len(), |picker| {
+            items.try_for_each(|item| picker.offer(NEVER, |writer| write(writer, item)))
+        })
+        .map(drop)
     }
 
     pub(crate) fn optional(&mut self, value: &mut Option<impl Stored>) -> Result<(), Error> {

@@ -66,6 +66,10 @@ impl Queue {
         self.cells.get(slot as usize).into_iter().flat_map(|cell| cell.timers.keys())
     }
 
+    pub(super) fn count_of(&self, slot: KeySlot) -> usize {
+        self.cells.get(slot as usize).map_or(0, |cell| cell.timers.len())
+    }
+
     /// Each key that has a timer, with its earliest.
     pub(super) fn first_times(&self) -> impl Iterator<Item = (KeySlot, Timestamp)> {
         (0..).zip(&self.cells).filter_map(|(slot, cell)| Some((slot, cell.timers.first_key()?.0)))

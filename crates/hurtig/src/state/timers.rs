@@ -1,6 +1,8 @@
 //! Timers: for each key, a set of times at which its function is called.
 
-use super::{KeySlot, Reader, StateId, Writer, column::Column, timer_queue::Queue};
+use super::{
+    KeySlot, Reader, StateId, Writer, column::Column, inspect::MAX_ELEMENTS, timer_queue::Queue,
+};
 use crate::basics::{
     error::Error,
     handle::{Registry, Ticket, opaque_debug},
@@ -188,7 +190,14 @@ impl TimerService {
     /// Writes a key's timers as states of its row. Sweeps follow from the rest of it.
     #[inline]
     pub(super) fn write(&self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
-        let timers_of = |domain: TimeDomain| self.queues[domain as usize].timers_of(slot);
+        let mut limit = usize::MAX;
+        if let Some(excerpt) = &mut writer.excerpt {
+            limit = MAX_ELEMENTS;
+            let counts = DOMAINS.map(|domain| self.queues[domain as usize].count_of(slot));
+            excerpt.omitted += counts.iter().map(|own| own.saturating_sub(limit)).sum::<usize>();
+        }
+        let timers_of =
+            |domain: TimeDomain| self.queues[domain as usize].timers_of(slot).take(limit);
         for (ticket, _, &(id, domain)) in self.declared.iter() {
             let tag = Timers { ticket, domain }.tag();
             let times = || timers_of(domain).filter(|timer| timer.1 == tag).map(|timer| timer.0);
@@ -240,4 +249,4 @@ impl TimerService {
     }
 }
 
-const DOMAINS: [TimeDomain; 2] = [TimeDomain::EventTime, TimeDomain::ProcessingTime];
+pub(super) const DOMAINS: [TimeDomain; 2] = [TimeDomain::EventTime, TimeDomain::ProcessingTime];

@@ -1,5 +1,7 @@
 //! Reads the format, trusting none of its lengths or numbers.
 
+mod json;
+
 use std::{any::type_name, ops::Range};
 
 use serde::{
@@ -8,6 +10,7 @@ use serde::{
     forward_to_deserialize_any,
 };
 
+pub(crate) use self::json::{plain_json, write_json};
 use super::{Dictionary, Fault, MAX_DEPTH, dictionary::Shape, tag};
 use crate::basics::error::Error;
 

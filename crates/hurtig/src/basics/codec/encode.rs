@@ -41,6 +41,9 @@ pub(super) struct Writer {
     depth: usize,
     /// Counts each element of a collection, and each string and collection as `OWNER_PARTS`.
     pub(super) parts: usize,
+    /// A string or collection that would take `out` past this is refused, which sets the flag.
+    pub(super) limit: usize,
+    pub(super) has_overflowed: bool,
 }
 
 const OWNER_PARTS: usize = 3;
@@ -68,7 +71,7 @@ fn string(out: &mut Vec<u8>, text: &str) {
 
 impl Writer {
     pub(super) fn new(out: Vec<u8>, shapes: Shapes) -> Self {
-        Self { out, shapes, depth: 0, parts: 0 }
+        Self { out, shapes, depth: 0, parts: 0, limit: usize::MAX, has_overflowed: false }
     }
 
     /// Adds a value, or nothing.
@@ -93,6 +96,17 @@ impl Writer {
         if !definitions.is_empty() {
             self.out.splice(start..start, definitions);
         }
+    }
+
+    #[inline]
+    fn need(&mut self, bytes: usize) -> Result {
+        if self.out.len().wrapping_add(bytes) > self.limit { Err(self.overflow()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn overflow(&mut self) -> Fault {
+        self.has_overflowed = true;
+        Fault::new("it is too large")
     }
 
     #[inline]
@@ -135,6 +149,7 @@ impl Writer {
     #[inline]
     fn collection(&mut self, kind: u8, length: Option<usize>) -> Result<Compound<'_>> {
         let length = length.unwrap_or(0);
+        self.need(length)?;
         self.parts += OWNER_PARTS + length;
         self.open(kind, length as u64, 1)
     }
@@ -222,6 +237,7 @@ impl<'a> ser::Serializer for &'a mut Writer {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Result {
+        self.need(value.len())?;
         self.parts += OWNER_PARTS;
         string(&mut self.out, value);
         Ok(())
@@ -229,6 +245,7 @@ impl<'a> ser::Serializer for &'a mut Writer {
 
     #[inline]
     fn serialize_bytes(self, value: &[u8]) -> Result {
+        self.need(value.len())?;
         self.out.push(tag::BYTES);
         head(&mut self.out, tag::UNSIGNED, value.len() as u64);
         self.out.extend_from_slice(value);

@@ -52,6 +52,16 @@ impl FixedEncoder {
         mem::take(&mut self.writer.parts)
     }
 
+    /// Has `put` fail early for a value that would take its bytes far past `limit`.
+    pub(crate) fn limit_to(&mut self, limit: usize) {
+        self.writer.limit = limit;
+    }
+
+    /// Whether that has happened since the last call.
+    pub(crate) fn take_overflow(&mut self) -> bool {
+        mem::take(&mut self.writer.has_overflowed)
+    }
+
     #[cold]
     fn learn(&mut self) -> Result<(), Error> {
         while let Some((number, names)) = self.writer.shapes.take_new() {
@@ -62,6 +72,11 @@ impl FixedEncoder {
 }
 
 impl Dictionary {
+    /// The content of an encoded `Some`.
+    pub(crate) fn within_some(bytes: &[u8]) -> Option<&[u8]> {
+        bytes.strip_prefix(&[tag::SOME])
+    }
+
     /// Reads a value from the start of `bytes`.
     #[inline]
     pub(crate) fn take<T: DeserializeOwned>(&self, bytes: &mut &[u8]) -> Result<T, Error> {

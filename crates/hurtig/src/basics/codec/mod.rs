@@ -58,7 +58,11 @@ use std::{any::type_name, fmt};
 use serde::{Serialize, de::DeserializeOwned};
 
 use self::{decode::Decoder, encode::Encoder};
-pub(crate) use self::{dictionary::Dictionary, fixed::FixedEncoder};
+pub(crate) use self::{
+    decode::{plain_json, write_json},
+    dictionary::Dictionary,
+    fixed::FixedEncoder,
+};
 use super::error::{Error, ErrorKind};
 
 /// Appends `value` to `out`, with every shape that it needs. An error leaves `out` as it was.
