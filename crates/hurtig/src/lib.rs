@@ -33,6 +33,8 @@
 //! | count | [`accumulator`], [`metrics`] |
 //! | take the standard flags | [`cli`] |
 
+#![cfg_attr(not(feature = "web"), expect(dead_code, reason = "only the server reads the figures"))]
+
 mod api;
 mod basics;
 mod checkpoint;

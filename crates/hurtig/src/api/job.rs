@@ -1,6 +1,7 @@
 //! A job that runs while the program does something else.
 
 use std::{
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
     thread::{self, JoinHandle},
@@ -8,7 +9,7 @@ use std::{
 
 use super::{
     JobResult,
-    run::{Control, Launched, Request, Then},
+    run::{Control, Launched},
 };
 use crate::{
     basics::{error::Error, handle::opaque_debug, ids::CheckpointId, path::address},
@@ -17,6 +18,7 @@ use crate::{
         accumulator::{Accumulator, AccumulatorHandle},
         metrics::Metrics,
     },
+    monitor::{Request, Then},
 };
 
 /// A running job, from [`Environment::execute_async`](super::Environment::execute_async). Dropping
@@ -27,6 +29,7 @@ use crate::{
 #[must_use = "dropping a job cancels it"]
 pub struct Job {
     canceller: Canceller,
+    web_address: Option<SocketAddr>,
     supervisor: Option<JoinHandle<Result<JobResult, Error>>>,
 }
 
@@ -37,10 +40,12 @@ pub struct Canceller(Arc<Control>);
 opaque_debug!(Job, Canceller);
 
 impl Job {
-    pub(super) fn supervise(Launched { control, finish }: Launched) -> Result<Self, Error> {
+    pub(super) fn supervise(
+        Launched { control, web_address, finish }: Launched,
+    ) -> Result<Self, Error> {
         let canceller = Canceller(control);
         let spawned = thread::Builder::new().name("hurtig-job".into()).spawn(finish);
-        let mut job = Self { canceller, supervisor: None };
+        let mut job = Self { canceller, web_address, supervisor: None };
         job.supervisor = Some(spawned.map_err(|cause| Error::io("cannot start a thread", cause))?);
         Ok(job)
     }
@@ -109,6 +114,11 @@ impl Job {
     /// each group of streams whose watermarks meet.
     pub fn watermark_holders(&self) -> Vec<SplitStatus> {
         self.canceller.0.info().map(|info| info.watermark_holders()).unwrap_or_default()
+    }
+
+    /// Where this process serves the monitor, if `rest.port` or `--web` has asked for it.
+    pub fn web_address(&self) -> Option<SocketAddr> {
+        self.web_address
     }
 
     /// Whether [`Self::wait`] would return at once.

@@ -116,7 +116,9 @@ impl fmt::Display for JobResult {
         for ((oddity, operator), count) in &self.oddities {
             write!(f, "\n`{operator}`: {}: {count}", oddity.description())?;
         }
-        self.accumulators.results().try_for_each(|(name, result)| write!(f, "\n{name}: {result}"))
+        self.accumulators
+            .results()
+            .try_for_each(|(name, _, result)| write!(f, "\n{name}: {result}"))
     }
 }
 

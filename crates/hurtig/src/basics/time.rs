@@ -48,6 +48,10 @@ pub(crate) fn millis(span: Duration) -> i64 {
     span.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
+pub(crate) fn wall_clock() -> Timestamp {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis)
+}
+
 /// The times of one operator instance, which its context, state and collectors share.
 pub(crate) struct Now {
     /// What is emitted gets this timestamp.
@@ -112,7 +116,7 @@ impl Clock {
     fn reading(&self) -> Timestamp {
         match &self.manual {
             Some(manual) => manual.load(SeqCst),
-            None => SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis),
+            None => wall_clock(),
         }
     }
 }

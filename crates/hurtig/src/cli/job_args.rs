@@ -10,7 +10,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 use super::{Address, own_flags::own_flags};
 use crate::{Config, Environment, Error, ErrorKind, MAX_PARALLELISM, Secret, api::Console};
 
-/// `-p`, `-D`, `--config`, `--plan`, and the flags for state and for clusters.
+/// `-p`, `-D`, `--config`, `--plan`, `--web`, and the flags for state and for clusters.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Job", about = None, long_about = None)]
 #[non_exhaustive]
@@ -47,6 +47,11 @@ pub struct JobArgs {
     #[arg(long)]
     pub dry_run: bool,
 
+    /// Serve the monitor, Flink's REST API and metrics at PORT or HOST:PORT. Any host but
+    /// loopback needs a token in HURTIG_WEB_TOKEN
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8081")]
+    pub web: Option<String>,
+
     /// Run as one of these processes, with their secret in HURTIG_CLUSTER_SECRET
     #[arg(long, value_name = "HOST:PORT,...")]
     pub hosts: Option<String>,
@@ -81,6 +86,17 @@ impl JobArgs {
         ] {
             number.map_or(Ok(()), |number| config.set(key, &number.to_string()))?;
         }
+        if let Some(address) = &self.web {
+            let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
+            let host = if host.is_empty() { "127.0.0.1" } else { host.trim_matches(['[', ']']) };
+            config.set("rest.bind-port", port).map_err(|_| {
+                let address = Secret::hide_in(address);
+                Error::invalid(format!(
+                    "`--web {address}` has no port; write `8081` or `HOST:8081`"
+                ))
+            })?;
+            config.set("rest.bind-address", host)?;
+        }
         if let Some(hosts) = &self.hosts {
             config.set("cluster.hosts", hosts)?;
         }
@@ -111,6 +127,7 @@ impl fmt::Debug for JobArgs {
             .field("from_savepoint", &hidden(&self.from_savepoint))
             .field("allow_non_restored_state", &self.allow_non_restored_state)
             .field("dry_run", &self.dry_run)
+            .field("web", &self.web)
             .field("hosts", &self.hosts)
             .field("process_index", &self.process_index)
             .field("processes", &self.processes)

@@ -19,12 +19,13 @@ pub(super) fn own_flags(words: impl Iterator<Item = OsString>) -> Vec<Vec<String
             Some(rest.is_empty() && flag.get_action().takes_values())
         })
     };
-    let mut words = words.map(|word| word.to_string_lossy().into_owned());
+    let mut words = words.map(|word| word.to_string_lossy().into_owned()).peekable();
     let (mut flags, mut takes_values) = (Vec::<Vec<String>>::new(), false);
     while let Some(word) = words.next() {
         match (find(&word), flags.last_mut()) {
             (Some(has_value), _) => {
-                has_value.then(|| words.next());
+                // Some may go without their value.
+                words.next_if(|next| has_value && !next.starts_with('-'));
                 takes_values = false;
             }
             (None, _) if word.starts_with('-') && word.contains(char::is_alphabetic) => {
@@ -55,6 +56,7 @@ mod tests {
         let line = "-p2 --quiet -D a=b --input=- -n --process-index 1 --gap -5 --hosts=a:1 -Dc=d";
         assert_eq!(flags(line), plain);
         assert_eq!(flags("-n b -p 1 a"), [["", "b"], ["", "a"]]);
+        assert_eq!(flags("--web --gap -5 --quiet --web 80 --input -"), plain);
         assert_eq!(flags("--planet x"), [["--planet", "x"]]);
     }
 }

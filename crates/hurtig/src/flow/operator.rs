@@ -4,7 +4,7 @@ use std::{cell::RefCell, ops::Range, rc::Rc, sync::Arc, task::Waker, time::Insta
 
 use serde::{Deserialize, Serialize};
 
-use super::{AnyBatch, Event, Scheduler, Task};
+use super::{AnyBatch, Cloner, Event, Meter, Question, Scheduler, Task};
 use crate::basics::{
     error::{Error, Result},
     ids::CheckpointId,
@@ -70,6 +70,11 @@ pub(crate) trait Operator {
     /// The last call, also after a failure.
     fn close(&mut self) -> Result {
         Ok(())
+    }
+
+    /// Answers as JSON, if that is up to this instance. It changes no result.
+    fn answer(&mut self, _question: &Question) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Where the record that is being processed came from.
@@ -157,6 +162,32 @@ impl Slot {
         }
     }
 
+    pub(crate) fn meter(&self) -> &Arc<Meter> {
+        &self.task.meter().slots[self.index]
+    }
+
+    pub(crate) fn push(&self, port: usize, batch: &mut dyn AnyBatch) {
+        self.meter().count_in(batch);
+        self.call(|operator| operator.push(port, batch));
+    }
+
+    pub(super) fn push_copy(&self, cloner: Cloner, batch: &mut dyn AnyBatch) {
+        self.meter().count_in(batch);
+        self.call(|operator| operator.push(0, &mut *cloner.copy(batch)));
+    }
+
+    pub(crate) fn mark(&self, event: Event) {
+        self.meter().input_watermark.take(event);
+        self.call(|operator| operator.mark(event));
+    }
+
+    /// An error is the asker's, and leaves the task alone.
+    pub(crate) fn ask(&self, question: &Question) -> Option<Result<String, Error>> {
+        let mut operator = self.operator.borrow_mut();
+        let operator = operator.as_deref_mut().filter(|_| !self.task.is_halted())?;
+        Task::contain(|| operator.answer(question)).transpose()
+    }
+
     /// Calls the operator, unless the task has halted or the operator is not open.
     pub(crate) fn call<R>(&self, call: impl FnOnce(&mut dyn Operator) -> Result<R>) -> Option<R> {
         let mut operator = self.operator.borrow_mut();
@@ -181,7 +212,7 @@ impl Slot {
     }
 
     fn contain<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R, Error> {
-        let result = self.task.status().while_running(Some(self.index), || Task::contain(body));
+        let result = self.task.while_running(Some(self.index), || Task::contain(body));
         result.map_err(|error| error.in_operator(&self.name))
     }
 }

@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use super::TaskMeter;
 use crate::basics::error::{Error, ErrorKind, Result};
 
 /// One instance of a chain of operators.
@@ -18,6 +19,7 @@ use crate::basics::error::{Error, ErrorKind, Result};
 /// the task, and every loop over records checks for that before each callback.
 pub(crate) struct Task {
     status: Arc<TaskStatus>,
+    meter: Arc<TaskMeter>,
     failure: RefCell<Option<Error>>,
 }
 
@@ -44,20 +46,27 @@ impl TaskStatus {
     pub(crate) fn running(&self) -> Option<usize> {
         self.running.load(Relaxed).checked_sub(1)
     }
-
-    /// Runs `body` with `operator` shown as running.
-    pub(crate) fn while_running<R>(&self, operator: Option<usize>, body: impl FnOnce() -> R) -> R {
-        let outer = self.running.load(Relaxed);
-        self.running.store(operator.map_or(0, |index| index + 1), Relaxed);
-        let result = body();
-        self.running.store(outer, Relaxed);
-        result
-    }
 }
 
 impl Task {
-    pub(crate) fn new(status: Arc<TaskStatus>) -> Self {
-        Self { status, failure: RefCell::new(None) }
+    pub(crate) fn new(status: Arc<TaskStatus>, meter: Arc<TaskMeter>) -> Self {
+        Self { status, meter, failure: RefCell::new(None) }
+    }
+
+    pub(crate) fn meter(&self) -> &TaskMeter {
+        &self.meter
+    }
+
+    /// Runs `body` with `operator` shown as running.
+    pub(crate) fn while_running<R>(&self, operator: Option<usize>, body: impl FnOnce() -> R) -> R {
+        let running = &self.status.running;
+        let outer = running.load(Relaxed);
+        running.store(operator.map_or(0, |index| index + 1), Relaxed);
+        self.meter.calls.add(1);
+        let result = body();
+        self.meter.calls.add(1);
+        running.store(outer, Relaxed);
+        result
     }
 
     pub(crate) fn status(&self) -> &Arc<TaskStatus> {

@@ -4,6 +4,8 @@
 //! greatest. Unlike in Flink, a finished lane does not count as one at the end of time, so it
 //! cannot make the records of an idle one late.
 
+use std::ops::Range;
+
 use super::Event;
 use crate::basics::time::{NO_TIME, Timestamp};
 
@@ -61,6 +63,16 @@ impl Valves {
 
     pub(crate) fn input_watermarks(&self) -> [Timestamp; 2] {
         [0, 1].map(|port| self.ports.get(port).map_or(NO_TIME, |port| port.watermark))
+    }
+
+    /// The least watermark of these lanes, and whether any is active. Only those count then.
+    pub(crate) fn least(&self, port: usize, lanes: Range<usize>) -> (Timestamp, bool) {
+        let lanes = self.ports[port].lanes[lanes].iter();
+        let least = lanes.map(|lane| match lane.state {
+            State::Finished => (true, Timestamp::MAX),
+            state => (state == State::Idle, lane.watermark),
+        });
+        least.min().map_or((NO_TIME, false), |(is_out, watermark)| (watermark, !is_out))
     }
 
     /// The lanes are not restored: their senders say again where they are.

@@ -37,6 +37,7 @@ impl<T: Send + 'static> SideOutput<DeadLetter<T>> {
         if !ctx.side_outputs.is_read(self) {
             return Err(error);
         }
+        ctx.side_outputs.instance.meter.dead_letters.add(1);
         let error = Error::from(error).to_string();
         ctx.side_outputs.collect(self, DeadLetter { record, error, place: out.place() });
         Ok(())

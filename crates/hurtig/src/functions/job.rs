@@ -24,7 +24,7 @@ use crate::{
         time::Clock,
     },
     checkpoint::{Checkpoint, Fence, Restored},
-    flow::TaskStatus,
+    flow::{Meter, TaskStatus},
     state::Migration,
     store::Scratch,
 };
@@ -54,8 +54,6 @@ pub(crate) struct JobInfo {
     pub(crate) side_outputs: Registry<SideOutputInfo>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) alignments: Vec<Arc<Alignment>>,
-    /// Each time this rises, instances hand in their accumulators at the end of the round.
-    pub(crate) accumulator_requests: AtomicU64,
     pub(crate) variables: Registry<OnceLock<Arc<dyn Any + Send + Sync>>>,
     pub(crate) cache: Arc<Cache>,
     /// What the attempt starts from, until every instance has opened.
@@ -87,14 +85,6 @@ impl JobInfo {
     /// Its files then last only as long as some state needs them.
     pub(crate) fn forget_restored(&self) {
         lock(&self.restored).take();
-    }
-
-    pub(crate) fn request_accumulators(&self) {
-        self.accumulator_requests.fetch_add(1, Ordering::SeqCst);
-    }
-
-    pub(crate) fn accumulator_requests(&self) -> u64 {
-        self.accumulator_requests.load(Ordering::SeqCst)
     }
 
     pub(crate) fn watermark_holders(&self) -> Vec<SplitStatus> {
@@ -144,6 +134,7 @@ pub(crate) struct InstanceInfo {
     pub(crate) operator: Arc<OperatorInfo>,
     pub(crate) index: usize,
     pub(crate) status: Arc<TaskStatus>,
+    pub(crate) meter: Arc<Meter>,
 }
 
 impl InstanceInfo {

@@ -43,6 +43,10 @@ impl Keeper {
         Ok(Self { instance: Arc::clone(instance), states: ledger.states.clone(), encoder })
     }
 
+    pub(crate) fn states(&self) -> &BTreeMap<String, StateInfo> {
+        &self.states
+    }
+
     /// Completes a snapshot, and hands it in.
     pub(crate) fn hand_in(
         &mut self,

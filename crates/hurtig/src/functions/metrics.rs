@@ -48,6 +48,7 @@ use crate::basics::lock::lock;
 pub struct MetricGroup {
     registry: Registry,
     operator: Arc<str>,
+    node: usize,
     instance: usize,
     labels: BTreeMap<String, String>,
 }
@@ -72,8 +73,9 @@ impl MetricGroup {
     }
 
     fn cell(&self, name: &str, kind: MetricKind) -> Arc<Cell> {
-        let Self { registry, operator, instance, labels } = self.clone();
-        let metric = Metric { name: name.to_owned(), operator, instance, labels, kind, value: 0 };
+        let Self { registry, operator, node, instance, labels } = self.clone();
+        let metric =
+            Metric { name: name.to_owned(), operator, node, instance, labels, kind, value: 0 };
         Arc::clone(lock(&registry.0).entry(metric).or_default())
     }
 }
@@ -138,6 +140,7 @@ pub struct Metric {
     pub name: String,
     /// The name of the operator that made it.
     pub operator: Arc<str>,
+    pub(crate) node: usize,
     /// Which of that operator's instances did.
     pub instance: usize,
     /// The labels of its group.
@@ -163,9 +166,9 @@ pub enum MetricKind {
 pub(crate) struct Registry(Arc<Mutex<BTreeMap<Metric, Arc<Cell>>>>);
 
 impl Registry {
-    pub(crate) fn group(&self, operator: &Arc<str>, instance: usize) -> MetricGroup {
+    pub(crate) fn group(&self, operator: &Arc<str>, node: usize, instance: usize) -> MetricGroup {
         let (registry, operator) = (self.clone(), Arc::clone(operator));
-        MetricGroup { registry, operator, instance, labels: BTreeMap::new() }
+        MetricGroup { registry, operator, node, instance, labels: BTreeMap::new() }
     }
 
     pub(crate) fn read(&self) -> Metrics {

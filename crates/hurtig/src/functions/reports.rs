@@ -80,6 +80,12 @@ impl JobInfo {
             .collect()
     }
 
+    pub(crate) fn oddities_of(&self, oddity: Oddity, instance: InstanceKey) -> u64 {
+        let reports = self.reports();
+        let counts = reports.oddities.iter().filter(|((own, _), _)| *own == oddity);
+        counts.filter_map(|(_, counts)| counts.get(&instance)).sum()
+    }
+
     pub(crate) fn restore_oddities(&self, operator: &OperatorInfo, saved: &SavedOperator) {
         for instance in &saved.instances {
             let counts =
@@ -95,6 +101,14 @@ impl JobInfo {
         let instances: Vec<_> =
             self.reports().accumulators.values().map(Accumulators::copy).collect();
         self.merged(instances)
+    }
+
+    /// What the instances of these operators have handed in, merged.
+    pub(crate) fn merge_accumulators_of(&self, nodes: &[usize]) -> Accumulators {
+        let (mut merged, reports) = (self.accumulators.copy(), self.reports());
+        let own = reports.accumulators.iter().filter(|((node, _), _)| nodes.contains(node));
+        own.for_each(|(_, instance)| merged.merge(instance.copy()));
+        merged
     }
 
     fn merged(&self, instances: Vec<Accumulators>) -> Accumulators {
@@ -184,7 +198,7 @@ impl InstanceInfo {
     }
 
     pub(super) fn metrics(&self) -> MetricGroup {
-        self.job.reports().metrics.group(&self.operator.name, self.index)
+        self.job.reports().metrics.group(&self.operator.name, self.operator.node, self.index)
     }
 
     pub(super) fn want_first_checkpoint(&self) {
@@ -213,14 +227,10 @@ impl InstanceInfo {
     }
 
     pub(crate) fn hand_in(&self, mut snapshot: Snapshot, accumulators: Accumulators) {
-        let mut reports = self.job.reports();
-        let count = |oddity| {
-            let counts = reports.oddities.get(&(oddity, Arc::clone(&self.operator.name)));
-            counts.and_then(|counts| counts.get(&self.key())).copied().unwrap_or(0)
-        };
-        snapshot.instance.late_records = count(Oddity::Late);
-        snapshot.instance.future_records = count(Oddity::Future);
-        reports
+        snapshot.instance.late_records = self.job.oddities_of(Oddity::Late, self.key());
+        snapshot.instance.future_records = self.job.oddities_of(Oddity::Future, self.key());
+        self.job
+            .reports()
             .snapshots
             .insert(self.key(), (Arc::clone(&self.operator.identity), snapshot, accumulators));
     }

@@ -37,7 +37,7 @@ pub struct SideOutputs {
     read: Vec<(Ticket, Box<dyn AnyCollector>)>,
     /// Those that nothing reads, once that has been logged.
     unread: Vec<Ticket>,
-    instance: Arc<InstanceInfo>,
+    pub(super) instance: Arc<InstanceInfo>,
     closed: bool,
 }
 

@@ -2,12 +2,19 @@
 //!
 //! They know a job only as a [`Subject`], which gives snapshots and takes requests.
 
+mod board;
+mod concerns;
+mod journal;
+mod sampler;
 pub(crate) mod status;
 #[cfg(feature = "web")]
 mod web;
 
 use std::path::PathBuf;
 
+pub(crate) use board::Board;
+pub(crate) use journal::Journal;
+pub(crate) use sampler::{Sample, sample};
 use status::{Accumulator, Point, Status};
 #[cfg(feature = "web")]
 pub(crate) use web::Server;
@@ -61,3 +68,27 @@ pub(crate) enum Then {
 /// The checkpoint's number, and the savepoint if one was wanted.
 pub(crate) type Answer = Result<(CheckpointId, Option<PathBuf>), Error>;
 pub(crate) type Reply = Box<dyn FnOnce(Answer) + Send>;
+
+/// An id as Flink's tools expect it, which is the same in every run.
+pub(crate) fn id_of(name: &str) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes()))
+}
+
+/// What a build without the feature has in its place.
+#[cfg(not(feature = "web"))]
+pub(crate) enum Server {}
+
+#[cfg(not(feature = "web"))]
+impl Server {
+    pub(crate) fn start(_: std::sync::Arc<dyn Subject>) -> Result<Self, Error> {
+        Err(Error::invalid(
+            "this job was built without hurtig's feature `web`, so it has no monitor",
+        ))
+    }
+
+    pub(crate) fn address(&self) -> std::net::SocketAddr {
+        match *self {}
+    }
+
+    pub(crate) fn finish(self) {}
+}

@@ -108,7 +108,7 @@ pub(crate) struct Input {
     pub(crate) holds_watermark: bool,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct StageInstance {
     pub(crate) process: usize,
     pub(crate) is_finished: bool,
@@ -167,7 +167,7 @@ pub(crate) struct HeavyKey {
     pub(crate) instance: usize,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct OperatorInstance {
     /// The milliseconds in its own code, without those in the operators after it.
     pub(crate) busy: Tally,
@@ -193,7 +193,7 @@ pub(crate) struct OperatorInstance {
 }
 
 /// A count, and how fast it has risen in the last few seconds.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub(crate) total: u64,
     pub(crate) per_second: f64,

@@ -19,7 +19,7 @@ use crate::{
         time::{NO_TIME, NO_TIMESTAMP, TimeDomain, Timestamp},
     },
     checkpoint::{Restored, SavedInstance, Snapshot},
-    flow::{AnyBatch, Barrier, Batch, Event, Operator},
+    flow::{AnyBatch, Barrier, Batch, Event, Operator, Question},
     functions::{Collector, Keeper, OwnContext, RuntimeContext, accumulator::Accumulators},
 };
 
@@ -32,8 +32,6 @@ pub(crate) struct FunctionOperator<F, C, Out> {
     hooks: Hooks<F, Out>,
     keeper: Keeper,
     is_finished: bool,
-    /// The last request for live accumulators that has been answered.
-    reported: u64,
 }
 
 type Input<F, C, Out> = Box<dyn FnMut(&mut Parts<F, C, Out>, &mut dyn AnyBatch) -> Result>;
@@ -72,7 +70,6 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
             hooks: Hooks::NONE,
             keeper,
             is_finished,
-            reported: 0,
         })
     }
 
@@ -202,10 +199,8 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
         }
         let wanted = (self.end_round)(&mut self.parts.function, &mut self.parts.ctx)?;
         self.flush()?;
-        let request = job.accumulator_requests();
-        if mem::replace(&mut self.reported, request) != request {
-            self.report_accumulators();
-        }
+        let Parts { ctx, instance, .. } = &mut self.parts;
+        ctx.table().into_iter().for_each(|table| instance.meter.keys.set(table.len() as u64));
         let timer = self.next_processing_time().and_then(|time| job.clock.deadline(time));
         Ok([wanted, timer, self.parts.is_firing.then(Instant::now)].into_iter().flatten().min())
     }
@@ -281,6 +276,14 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
             instance.report_accumulators(mem::replace(&mut ctx.accumulators, Accumulators::none()));
             Ok(())
         })
+    }
+
+    fn answer(&mut self, question: &Question) -> Result<Option<String>> {
+        match question {
+            Question::Accumulators => self.report_accumulators(),
+            Question::Key(_) | Question::BroadcastState => _ = self.keeper.states(),
+        }
+        Ok(None)
     }
 
     fn place(&self) -> Option<Place> {

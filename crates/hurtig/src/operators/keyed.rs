@@ -4,7 +4,7 @@ use std::{borrow::Borrow, sync::Arc};
 
 use serde::Serialize;
 
-use super::{FunctionOperator, parts::Cursor};
+use super::{FunctionOperator, late::sample, parts::Cursor};
 use crate::{
     basics::{data::Key, error::Result, key_hash::KeyHash},
     flow::Batch,
@@ -101,6 +101,8 @@ impl<F: 'static, K: Key, Out: Send + 'static> FunctionOperator<F, KeyedContext<K
                 parts.ctx.keyed_table().load(hashes, |table, slots| {
                     selector.resolve(records.as_slice(), hashes, table, slots);
                 })?;
+                let (ctx, heavy_keys) = (&mut parts.ctx, &parts.instance.meter.heavy_keys);
+                heavy_keys.observe(hashes, |index| sample(&ctx.keyed_table().loaded_key(index)));
                 for (index, record) in records.by_ref().take(hashes.len()).enumerate() {
                     if !cursor.reach(chunk * LOOK_AHEAD + index, parts)? {
                         return Ok(());

@@ -104,6 +104,9 @@ impl<F, C: OwnContext, Out: Send + 'static> Parts<F, C, Out> {
                 && self.instance.job.awaits_checkpoint()
                 && since.get_or_insert_with(Instant::now).elapsed() > FIRING_SLICE;
         }
+        if fired > 0 {
+            self.instance.meter.fired_timers.add(fired);
+        }
         self.now.timestamp.set(NO_TIMESTAMP);
         Ok(!is_paused)
     }

@@ -223,9 +223,9 @@ impl Participant {
                 true
             };
             let is_news = opened + ready + finished > 0;
-            link.wait_until(|| {
-                link.task.is_halted() || execution.with_barriers(is_news, &mut end_round)
-            });
+            let is_back_pressured = &link.task.meter().is_back_pressured;
+            is_back_pressured
+                .during(|| chain.wait_until(|| execution.with_barriers(is_news, &mut end_round)));
             self.tell(chain, completed);
         }
 
@@ -249,6 +249,7 @@ impl Participant {
     ) -> bool {
         let (mut is_dismissed, mut completed) = (false, None);
         link.wait_until(|| {
+            chain.answer();
             execution.with_barriers(false, |barriers| {
                 (is_dismissed, completed) = (barriers.is_dismissed, barriers.completed);
                 let is_held = barriers.is_holding && barriers.current.map(|(_, held)| held) == own;

@@ -14,7 +14,7 @@ use crate::{
         ids::CheckpointId,
         time::{NO_TIME, Timestamp},
     },
-    flow::{Barrier, Outlet, Slot},
+    flow::{Barrier, Inquiry, Outlet, Slot},
 };
 
 pub(super) struct Chain<'a> {
@@ -56,10 +56,11 @@ impl<'a> Chain<'a> {
             let outlets = operator.outputs.iter().map(|output| {
                 let operators = output.operators.iter().map(|&index| &self.slots[index]);
                 let senders = output.senders.iter().map(|&index| &self.senders()[index]);
-                Outlet::new(senders.chain(operators).cloned().collect(), output.cloner)
+                let consumers = senders.chain(operators).cloned().collect();
+                Outlet::new(consumers, output.cloner, Arc::clone(slot.meter()))
             });
-            let status = Arc::clone(self.link.task.status());
-            slot.open(|| (operator.open)(instance, status, outlets.collect()));
+            let shown = (Arc::clone(self.link.task.status()), Arc::clone(slot.meter()));
+            slot.open(|| (operator.open)(instance, shown, outlets.collect()));
         }
         if self.stage.is_async {
             self.head().call(|head| {
@@ -67,6 +68,24 @@ impl<'a> Chain<'a> {
                 Ok(())
             });
         }
+    }
+
+    /// Answers the questions that have come. No operator may be in a call.
+    pub(super) fn answer(&self) {
+        for Inquiry { operator, question, answers, .. } in self.link.task.meter().mailbox.take() {
+            let asked = operator.map_or(&self.slots[..], |(_, slot)| &self.slots[slot..=slot]);
+            for answer in asked.iter().filter_map(|slot| slot.ask(&question)) {
+                answers.send(answer).ok();
+            }
+        }
+    }
+
+    /// Waits for a condition on the progress of the job or for a halt, and answers meanwhile.
+    pub(super) fn wait_until(&self, mut condition: impl FnMut() -> bool) {
+        self.link.wait_until(|| {
+            self.answer();
+            self.link.task.is_halted() || condition()
+        });
     }
 
     /// Sends what has gathered, at the current position.
@@ -124,6 +143,7 @@ impl<'a> Chain<'a> {
         for slot in &self.slots {
             slot.call(|operator| operator.finish());
         }
+        self.link.task.meter().is_finished.set(true);
         self.send();
         self.caught_up();
         self.notify(Notice::End);

@@ -48,15 +48,19 @@ impl<'a, 'c> Consumer<'a, 'c> {
             self.chain.open();
         }
         let (mut deadline, mut participant) = (None, Participant::default());
+        self.show_gates();
         while !link.task.is_halted() {
+            self.chain.answer();
             if let Some(delivery) = link.next_delivery() {
                 self.deliver(delivery)?;
             } else if link.is_turn() && (!self.stage.is_async || is_round_due(link)) {
                 self.open_gates()?;
+                self.show_gates();
                 link.take_turn();
                 for event in self.inputs.take_endings() {
-                    self.chain.head().call(|head| head.mark(event));
+                    self.chain.head().mark(event);
                 }
+                self.inputs.show_watermarks(link.task.meter());
                 deadline = self.chain.end_round();
                 if self.stage.is_async && self.chain.is_busy() {
                     // The job has not settled, and is not idle.
@@ -121,11 +125,14 @@ impl<'a, 'c> Consumer<'a, 'c> {
                 self.inputs.notice(input, sender, notice);
                 return Ok(false);
             }
-            Parcel::Bytes(bytes) => ((own.codec().decode)(&bytes)?, false),
+            Parcel::Bytes(bytes) => {
+                self.link.task.meter().bytes_in.add(bytes.len() as u64);
+                ((own.codec().decode)(&bytes)?, false)
+            }
             Parcel::Records(batch) => (batch, true),
         };
         self.inputs.combine(input, sender, &mut batch.labels().marks);
-        self.chain.head().call(|head| head.push(own.port, &mut *batch));
+        self.chain.head().push(own.port, &mut *batch);
         let sent_by = self.graph.sender(own);
         if is_spare
             && sent_by.reuses
@@ -134,6 +141,11 @@ impl<'a, 'c> Consumer<'a, 'c> {
             self.link.spares.keep((own.stage, own.sender, sender), batch);
         }
         Ok(sent_by.pointwise)
+    }
+
+    fn show_gates(&self) {
+        self.link.task.meter().awaits_variables.set(self.rules_gate.is_some());
+        self.link.task.meter().awaits_rules.set(self.data_gate.is_some());
     }
 
     /// Notices reach all instances in the same round, so all open their gates in the same turn.

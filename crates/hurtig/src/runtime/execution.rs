@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{
-    Barriers, Graph, Peers,
+    Barriers, Graph, Meters, Peers,
     stamp::{Round, Stamp},
     threads,
     wire::Traffic,
@@ -23,7 +23,6 @@ use crate::{
         lock::lock,
         placement::Placement,
     },
-    flow::TaskStatus,
     network::Connection,
 };
 
@@ -42,8 +41,7 @@ pub(crate) struct Execution {
     /// To the other processes.
     connections: Vec<Arc<Connection>>,
     pub(super) traffic: Arc<Traffic>,
-    /// By stage and instance.
-    statuses: Vec<Vec<Arc<TaskStatus>>>,
+    meters: Meters,
     stopped: AtomicBool,
     /// How many times a source has read something.
     reads: AtomicU64,
@@ -70,9 +68,8 @@ struct State {
 impl Execution {
     /// With an error in place of the `peers`, the execution has failed from the start.
     pub(crate) fn start(graph: Graph, peers: Result<Option<Peers>, Error>) -> Arc<Self> {
-        let instances = |count| (0..count).map(|_| Arc::default()).collect();
-        let statuses = graph.stages.iter().map(|stage| instances(stage.parallelism)).collect();
-        let own = graph.stages.iter().map(|stage| graph.own_instances(stage).len()).sum();
+        let meters = Meters::of(&graph);
+        let own = meters.iter().count();
         let Placement { process, processes, .. } = graph.placement;
         let barriers = Barriers::new(own, if process == 0 { processes - 1 } else { 0 });
         if graph.placement.is_cluster() {
@@ -82,7 +79,7 @@ impl Execution {
         let execution = Arc::new(Self {
             connections: meshes.flatten().flatten().cloned().collect(),
             graph,
-            statuses,
+            meters,
             traffic: Arc::default(),
             stopped: AtomicBool::new(false),
             reads: AtomicU64::new(0),
@@ -184,7 +181,7 @@ impl Execution {
     }
 
     /// Waits for a round to get through the job. Returns false if the job ends instead.
-    pub(crate) fn tick(&self) -> bool {
+    fn tick(&self) -> bool {
         let mut state = self.state();
         state.is_ticking = true;
         self.tick_requested.store(true, Ordering::SeqCst);
@@ -268,15 +265,15 @@ impl Execution {
         self.changed.notify_all();
     }
 
-    pub(super) fn graph(&self) -> &Graph {
+    pub(crate) fn graph(&self) -> &Graph {
         &self.graph
     }
 
-    pub(super) fn status(&self, stage: usize, instance: usize) -> Arc<TaskStatus> {
-        Arc::clone(&self.statuses[stage][instance])
+    pub(crate) fn meters(&self) -> &Meters {
+        &self.meters
     }
 
-    pub(super) fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Acquire)
     }
 
@@ -293,8 +290,9 @@ impl Execution {
 
     /// Has every stage close its operators and end.
     pub(super) fn stop(&self) {
-        self.statuses.iter().flatten().for_each(|status| status.halt());
+        self.meters.iter().for_each(|own| own.status.halt());
         self.stopped.store(true, Ordering::Release);
+        self.meters.iter().for_each(|own| own.meter.mailbox.close());
         self.connections.iter().for_each(|connection| connection.close());
         let mut state = self.state();
         state.abandon_at.get_or_insert(Instant::now() + AFTER_FAILURE);
@@ -309,11 +307,12 @@ impl Execution {
     }
 
     fn name_stuck(&self, error: Error) -> Error {
-        let stages = self.graph.stages.iter().zip(&self.statuses);
-        let mut stuck = stages.flat_map(|(stage, statuses)| {
-            statuses.iter().filter_map(|status| stage.slot_names().nth(status.running()?))
-        });
-        match stuck.next() {
+        let stages = &self.graph.stages;
+        match self
+            .meters
+            .iter()
+            .find_map(|own| stages[own.stage].slot_names().nth(own.status.running()?))
+        {
             Some(name) => error.with_note(format!(
                 "operator `{name}` did not return from a callback, and its thread was left behind"
             )),

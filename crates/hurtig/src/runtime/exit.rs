@@ -57,6 +57,7 @@ impl Channel for Exit {
             return self.link.task.fail(error.in_operator(&sender.name));
         }
         self.last_bytes.set(bytes.len() + bytes.len() / 8);
+        self.link.task.meter().bytes_out.add(bytes.len() as u64);
         if self.is_remote(receiver) {
             self.execution.traffic.records.add(1, bytes.len());
         }

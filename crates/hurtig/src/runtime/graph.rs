@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use crate::{
     basics::{error::Result, placement::Placement, time::Timestamp},
-    flow::{Barrier, Channel, Cloner, Codec, Operator, Outlet, TaskStatus},
+    flow::{Barrier, Channel, Cloner, Codec, Meter, Operator, Outlet, TaskStatus},
     functions::Alignment,
 };
 
@@ -14,6 +14,8 @@ pub(crate) struct Graph {
     pub(crate) placement: Placement,
     /// Whether records become bytes between the workers of one process too.
     pub(crate) serializes: bool,
+    /// Whether a monitor wants to know the heaviest keys.
+    pub(crate) is_watched: bool,
     /// The processes of a cluster tell each other of these.
     pub(crate) alignments: Vec<Arc<Alignment>>,
     pub(crate) temp_dir: std::path::PathBuf,
@@ -43,14 +45,17 @@ pub(crate) struct Stage {
     pub(crate) input_watermarks: Option<[Timestamp; 2]>,
 }
 
-type OpenOperator =
-    dyn Fn(usize, Arc<TaskStatus>, Vec<Outlet>) -> Result<Box<dyn Operator>> + Send + Sync;
+type OpenOperator = dyn Fn(usize, (Arc<TaskStatus>, Arc<Meter>), Vec<Outlet>) -> Result<Box<dyn Operator>>
+    + Send
+    + Sync;
 type OpenSender = dyn Fn(Box<dyn Channel>, usize) -> Box<dyn Operator> + Send + Sync;
 
 pub(crate) struct ChainedOperator {
+    /// Its number in the plan.
+    pub(crate) node: usize,
     pub(crate) name: Arc<str>,
     pub(crate) outputs: Vec<Output>,
-    /// Takes the instance's index, its status, and an outlet for each output.
+    /// Takes the instance's index, its status and meter, and an outlet for each output.
     pub(crate) open: Box<OpenOperator>,
 }
 
@@ -129,6 +134,10 @@ impl Graph {
 }
 
 impl Stage {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = usize> {
+        self.operators.iter().map(|operator| operator.node)
+    }
+
     /// The name of the operator in a slot of the chain, where the senders come last.
     pub(super) fn slot_names(&self) -> impl Iterator<Item = &Arc<str>> {
         let operators = self.operators.iter().map(|operator| &operator.name);

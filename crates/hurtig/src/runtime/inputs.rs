@@ -6,7 +6,7 @@ use std::{mem, ops::Range};
 use super::{Graph, Role, Stage, parcel::Notice};
 use crate::{
     basics::time::Timestamp,
-    flow::{Event, Mark, Valves, push_mark},
+    flow::{Event, Mark, TaskMeter, Valves, push_mark},
 };
 
 pub(super) struct Inputs {
@@ -68,6 +68,19 @@ impl Inputs {
 
     pub(super) fn watermarks(&self) -> [Timestamp; 2] {
         self.valves.input_watermarks()
+    }
+
+    pub(super) fn show_watermarks(&self, meter: &TaskMeter) {
+        for (senders, (watermark, is_active)) in self.inputs.iter().zip(&meter.inputs) {
+            let lanes = match &senders.lanes {
+                Lanes::None => continue,
+                Lanes::Shared(lane) => *lane..lane + 1,
+                Lanes::Own(own, first) => *first..first + own.len(),
+            };
+            let least = self.valves.least(senders.port, lanes);
+            watermark.set(least.0);
+            is_active.set(least.1);
+        }
     }
 
     pub(super) fn notice(&mut self, input: usize, sender: usize, notice: Notice) {

@@ -219,10 +219,12 @@ impl Link {
         self.rounds.count_part();
         self.rounds.want(self.round());
         self.activator.activate();
-        self.suspend();
-        if let Some(oldest) = oldest {
-            self.wait_until(|| self.task.is_halted() || self.rounds.has_reached(&oldest));
-        }
+        self.task.meter().is_back_pressured.during(|| {
+            self.suspend();
+            if let Some(oldest) = oldest {
+                self.wait_until(|| self.task.is_halted() || self.rounds.has_reached(&oldest));
+            }
+        });
     }
 
     /// Waits for a condition on the progress of the job.
@@ -253,6 +255,8 @@ impl Link {
     }
 
     fn suspend(&self) {
-        self.task.status().while_running(None, || self.suspender.suspend());
+        self.task.meter().has_worker.set(false);
+        self.task.while_running(None, || self.suspender.suspend());
+        self.task.meter().has_worker.set(true);
     }
 }

@@ -24,6 +24,9 @@ pub(super) fn run(execution: &Arc<Execution>, link: &Rc<Link>, waker: &Waker) {
     let stage = &graph.stages[link.stage];
     let mut chain = Chain::new(execution, link, waker);
     execution.with_barriers(false, |barriers| barriers.wakers.push(waker.clone()));
+    let meter = link.task.meter();
+    meter.mailbox.open(waker);
+    meter.has_worker.set(true);
     if stage.inputs.is_empty() {
         execution.add_source(waker);
         read_source(execution, link, &mut chain, waker);
@@ -35,6 +38,8 @@ pub(super) fn run(execution: &Arc<Execution>, link: &Rc<Link>, waker: &Waker) {
     report_failure(execution, link);
     chain.close();
     report_failure(execution, link);
+    meter.mailbox.close();
+    [&meter.has_worker, &meter.is_back_pressured].into_iter().for_each(|flag| flag.set(false));
     if !link.task.is_halted() {
         link.leave();
     }
@@ -58,19 +63,20 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
     let workers_per_instance = execution.graph().workers().div_ceil(stage.parallelism);
     let mut pace = Pace::new(execution.graph().workers());
     let (mut deadline, mut participant) = (None, Participant::default());
-    let mut had_backlog = false;
+    let (mut had_backlog, is_back_pressured) = (false, &link.task.meter().is_back_pressured);
     link.take_turn();
     chain.open();
     while !link.task.is_halted() {
         let round = link.round();
         let needed = (round + 1).saturating_sub(ROUNDS_IN_FLIGHT).max(round.min(1));
-        link.wait_until(|| link.task.is_halted() || rounds.completed() >= needed);
+        is_back_pressured.during(|| chain.wait_until(|| rounds.completed() >= needed));
         let now = Instant::now();
         pace.observe(rounds.completed(), rounds.overflows(&stage.paused_by), now);
 
+        let is_paused = rounds.is_any_full(&stage.paused_by);
         let held = round == 0
             || stage.is_held
-            || rounds.is_any_full(&stage.paused_by)
+            || is_paused
             || !stage.held_for.iter().all(|&stage| rounds.is_open(stage));
         let limit = if held { 0 } else { pace.size() * workers_per_instance };
         let request = ReadRequest { limit, waker, is_draining: execution.is_draining() };
@@ -80,6 +86,7 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
             chain.head().call(|source| source.read(request))
         };
         let Some(read) = read else { return };
+        is_back_pressured.set(read.more || (is_paused && !chain.is_finished()));
         // Only the end of a round tells the data that waits for the backlog.
         let has_caught_up = std::mem::replace(&mut had_backlog, read.backlog) && !read.backlog;
         let is_busy = read.emitted || read.more || read.finished || has_caught_up;

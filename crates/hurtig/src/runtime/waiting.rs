@@ -47,6 +47,7 @@ impl Scheduler for Waiting {
 
     fn set_full(&self, is_full: bool) {
         if self.is_full.replace(is_full) != is_full {
+            self.link.task.meter().is_full.set(is_full);
             self.link.rounds.announce_full(self.link.stage, is_full);
         }
     }

@@ -23,7 +23,7 @@ use timely::{
 };
 
 use super::{
-    Execution,
+    Execution, Metered,
     fiber::{Fiber, Suspender},
     link::{Link, Ports},
     parcel::{ByAddress, Post},
@@ -107,12 +107,13 @@ fn build(
         let address = builder.operator_info().address;
         let activator = scope.worker().sync_activator_for(address.to_vec());
         let wake_up = Arc::new(WakeUp { activator, pending: AtomicBool::new(false) });
+        let Metered { status, meter, .. } = execution.meters().get(index, instance);
         let mut started = Ok(());
         builder.build(|capabilities| {
             let suspender = Suspender::default();
             let link = Rc::new(Link::new(
                 (index, instance),
-                Rc::new(Task::new(execution.status(index, instance))),
+                Rc::new(Task::new(Arc::clone(status), Arc::clone(meter))),
                 (Rc::clone(rounds), Rc::clone(&spares)),
                 scope.worker().activator_for(address),
                 suspender.clone(),

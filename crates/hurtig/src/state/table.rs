@@ -98,6 +98,16 @@ impl<K: Key> Table<'_, K> {
         self.with_backing(|backing, rows| backing.load(rows, hashes))
     }
 
+    /// How many keys are in memory.
+    pub(crate) fn len(mut self) -> usize {
+        self.parts().0.keys.len()
+    }
+
+    /// The key of one of the loaded records.
+    pub(crate) fn loaded_key(&self, record: usize) -> Option<&K> {
+        self.0.table.key(self.0.touched[record])
+    }
+
     /// Makes the key of one of the loaded records current.
     #[inline]
     pub(crate) fn select_loaded(mut self, record: usize) {

@@ -237,10 +237,8 @@ impl TestJob {
         accumulator: AccumulatorHandle<A>,
     ) -> Result<A::Out, Error> {
         self.settle()?;
-        self.running.iter().for_each(|running| running.job().request_accumulators());
-        self.settle()?;
         Ok(match (&self.running, &self.result) {
-            (Some(running), _) => running.job().merge_accumulators().get(accumulator),
+            (Some(running), _) => running.accumulators().get(accumulator),
             (None, result) => {
                 result.as_ref().expect("a failed job does not settle").accumulator(accumulator)
             }

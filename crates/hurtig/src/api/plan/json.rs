@@ -37,15 +37,10 @@ impl Plan {
 
     fn json_node(&self, index: usize) -> Node {
         let node = &self.nodes[index];
-        let (pact, prefix) = match node.kind {
-            Kind::Source { .. } => ("Data Source", "Source: "),
-            Kind::Sink { .. } => ("Data Sink", "Sink: "),
-            Kind::Variable(_) => ("Operator", "Broadcast Variable: "),
-            Kind::Stateless
-            | Kind::Stateful
-            | Kind::Async { .. }
-            | Kind::Timed { .. }
-            | Kind::Timestamps(_) => ("Operator", ""),
+        let pact = match node.kind {
+            Kind::Source { .. } => "Data Source",
+            Kind::Sink { .. } => "Data Sink",
+            _ => "Operator",
         };
         let predecessors = node.inputs.iter().map(|edge| Predecessor {
             id: edge.tap.node + 1,
@@ -53,7 +48,7 @@ impl Plan {
             // Flink says so for every input.
             side: "second",
         });
-        let name = format!("{prefix}{}", node.name);
+        let name = node.flink_name();
         Node {
             id: index + 1,
             r#type: name.clone(),
@@ -62,5 +57,17 @@ impl Plan {
             parallelism: self.parallelism_of(index),
             predecessors: predecessors.collect(),
         }
+    }
+}
+
+impl super::Node {
+    pub(super) fn flink_name(&self) -> String {
+        let prefix = match self.kind {
+            Kind::Source { .. } => "Source: ",
+            Kind::Sink { .. } => "Sink: ",
+            Kind::Variable(_) => "Broadcast Variable: ",
+            _ => "",
+        };
+        format!("{prefix}{}", self.name)
     }
 }

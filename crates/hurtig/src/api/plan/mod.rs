@@ -8,6 +8,7 @@ mod check;
 mod cluster;
 mod identity;
 mod json;
+mod layout;
 mod stages;
 mod time;
 

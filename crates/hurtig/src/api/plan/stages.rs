@@ -92,6 +92,7 @@ impl Plan {
             stages,
             placement: job.placement,
             serializes: job.config.serializes_shuffles(),
+            is_watched: false,
             alignments: job.alignments.clone(),
             temp_dir: job.config.temp_dir(),
             only_barrier: None,
@@ -99,7 +100,7 @@ impl Plan {
     }
 
     /// For each node, the first node of its chain.
-    fn heads(&self) -> Vec<usize> {
+    pub(super) fn heads(&self) -> Vec<usize> {
         let mut heads: Vec<usize> = Vec::new();
         for (index, node) in self.nodes.iter().enumerate() {
             heads.push(match &node.inputs[..] {
@@ -118,7 +119,7 @@ impl Plan {
 
     /// The heads, each after those that feed it. Those that feed rules come first, so that within
     /// a round, too, rules come before data.
-    fn stage_order(&self, heads: &[usize]) -> Vec<usize> {
+    pub(super) fn stage_order(&self, heads: &[usize]) -> Vec<usize> {
         let awaited = self.feeding_awaited();
         let mut order: Vec<_> = (0..heads.len()).filter(|&node| heads[node] == node).collect();
         order.sort_by_key(|&head| !awaited[head]);
@@ -164,11 +165,12 @@ impl Plan {
         let sides = self.nodes[info.node].side_outputs.clone();
         let (job, factory, operator) = (Arc::clone(job), Arc::clone(factory), Arc::new(info));
         ChainedOperator {
+            node: operator.node,
             name: Arc::clone(&operator.name),
             outputs: (0..=sides.len()).map(|_| Output::default()).collect(),
-            open: Box::new(move |index, status, mut outlets| {
+            open: Box::new(move |index, (status, meter), mut outlets| {
                 let (job, operator) = (Arc::clone(&job), Arc::clone(&operator));
-                let instance = Arc::new(InstanceInfo { job, operator, index, status });
+                let instance = Arc::new(InstanceInfo { job, operator, index, status, meter });
                 let main = outlets.remove(0);
                 factory.open(Wiring {
                     instance,

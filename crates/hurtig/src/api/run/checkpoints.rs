@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::atomic::Ordering::Relaxed,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -12,9 +12,11 @@ use crate::{
     basics::{
         error::{Error, ErrorKind},
         ids::{CheckpointId, JobId, random},
+        secret::Secret,
     },
     checkpoint::{Draft, Fence, Folder, Manifest, Sharing},
     flow::{Barrier, Task},
+    monitor::status::CheckpointStep,
     storage::Location,
     store::Layer,
 };
@@ -84,6 +86,14 @@ impl Checkpoints {
         self.next
     }
 
+    /// Where a completed one is, as it may be shown.
+    fn name(&self, checkpoint: CheckpointId, savepoint: &Option<PathBuf>) -> String {
+        let savepoint =
+            savepoint.as_ref().map(|path| Secret::hide_in(&path.to_string_lossy()).into());
+        let own = || Some(self.folder.as_ref()?.manifest(checkpoint).to_string());
+        savepoint.or_else(own).unwrap_or_default()
+    }
+
     /// The manifest that a restart goes on from.
     pub(super) fn latest(&mut self) -> Result<Option<Location>, Error> {
         let own = self.folder.as_mut().map(Folder::scan).transpose()?.flatten();
@@ -115,11 +125,21 @@ impl Running {
     ) -> Result<(CheckpointId, Option<PathBuf>), Miss> {
         let (checkpoint, started) = (self.checkpoints.next, Instant::now());
         self.checkpoints.next = checkpoint.next();
-        self.pass_barrier(Barrier { checkpoint, saves_state: true }, extras.is_last)?;
-        let stored = self.store(checkpoint, extras.savepoint);
+        let Extras { savepoint, is_last } = extras;
+        self.control.note(|own| own.begin_checkpoint(checkpoint, savepoint.is_some(), is_last));
+        let stored = self
+            .pass_barrier(Barrier { checkpoint, saves_state: true }, is_last)
+            .and_then(|()| self.store(checkpoint, savepoint));
+        self.control.note(|journal| match &stored {
+            Ok(savepoint) => {
+                journal.end_checkpoint(Ok(self.checkpoints.name(checkpoint, savepoint)))
+            }
+            Err(Miss::Failed(error)) => journal.end_checkpoint(Err(error)),
+            Err(Miss::Ended) => journal.end_checkpoint(Err(&super::control::ended())),
+        });
         match &stored {
-            Ok(_) if extras.is_last => self.attempt.take_step(Step::Dismiss),
-            Err(Miss::Failed(_)) if extras.is_last => self.attempt.take_step(Step::Release),
+            Ok(_) if is_last => self.attempt.take_step(Step::Dismiss),
+            Err(Miss::Failed(_)) if is_last => self.attempt.take_step(Step::Release),
             _ => {}
         }
         let savepoint = stored?;
@@ -195,8 +215,12 @@ impl Running {
         checkpoint: CheckpointId,
         savepoint: Option<(&Path, Sharing)>,
     ) -> Result<Option<PathBuf>, Miss> {
+        let control = Arc::clone(&self.control);
+        let reach = |step| control.note(|journal| journal.checkpoint_reaches(step));
+        reach(CheckpointStep::Committing);
         let (mut manifest, layers) =
             self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
+        reach(CheckpointStep::Writing);
         let attempt = &self.attempt.clone();
         let mut savepoint = savepoint.map(|(parent, sharing)| {
             Savepoint::create(&Location::new(parent, &attempt.info.config)?, sharing, &manifest)
@@ -207,6 +231,7 @@ impl Running {
                 Err(error) => return Err(self.count_failure(checkpoint, error)),
             };
             tracing::debug!("checkpoint {checkpoint} adds {} bytes", draft.bytes);
+            control.note(|journal| journal.checkpoint_is_written(&manifest, Some(draft.bytes)));
             self.sinks.is_commit_due = true;
             folder.publish(draft).map_err(|error| self.give_up(checkpoint, error))?;
         } else if let Some(own) = savepoint.take() {
@@ -219,9 +244,11 @@ impl Running {
             savepoint = Some(Ok(own));
         }
 
+        reach(CheckpointStep::Committing);
         let committed = attempt.await_sinks(|| self.sinks.commit(checkpoint));
         committed.map_err(|error| self.give_up(checkpoint, error))?;
         self.attempt.take_step(Step::Complete(checkpoint));
+        reach(CheckpointStep::Writing);
         self.checkpoints.completed += 1;
         self.checkpoints.failures_in_a_row = 0;
         let retained = self.job.plan.config.retained_checkpoints();
@@ -242,6 +269,9 @@ impl Running {
             }
         };
         let savepoint = savepoint.map(|own| own.and_then(publish)).transpose();
+        if let Ok(Some(_)) = savepoint {
+            control.note(|journal| journal.checkpoint_is_written(&manifest, None));
+        }
         Ok(savepoint.map_err(Miss::Failed)?.map(|own| own.folder.location().address().to_owned()))
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    path::PathBuf,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc::channel},
     time::Duration,
 };
@@ -13,11 +12,11 @@ use super::Attempt;
 use crate::{
     basics::{
         error::{Error, ErrorKind},
-        ids::CheckpointId,
         lock::lock,
     },
     flow::TaskStatus,
     functions::{JobInfo, accumulator::Accumulators},
+    monitor::{Answer, Board, Journal, Reply, Request, status::JobState},
 };
 
 #[derive(Default)]
@@ -25,6 +24,7 @@ pub(in crate::api) struct Control {
     state: Mutex<State>,
     changed: Condvar,
     signals: Signals,
+    board: Option<Arc<Board>>,
 }
 
 /// What reaches a sink that keeps the supervisor waiting.
@@ -46,21 +46,6 @@ struct State {
     is_closed: bool,
 }
 
-/// A request for a checkpoint.
-pub(in crate::api) struct Request {
-    /// Where to put a savepoint of it.
-    pub(in crate::api) savepoint: Option<PathBuf>,
-    pub(in crate::api) then: Then,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::api) enum Then {
-    GoOn,
-    Stop,
-    /// The job finishes first, as if its input had ended.
-    Finish,
-}
-
 /// Both begin with a checkpoint, and differ only in a cluster.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Stop {
@@ -69,11 +54,24 @@ pub(super) enum Stop {
     End,
 }
 
-pub(super) type Answer = Result<(CheckpointId, Option<PathBuf>), Error>;
-pub(super) type Reply = Box<dyn FnOnce(Answer) + Send>;
-
 impl Control {
+    pub(super) fn new(board: Option<Arc<Board>>) -> Self {
+        Self { board, ..Self::default() }
+    }
+
+    pub(super) fn board(&self) -> Option<&Arc<Board>> {
+        self.board.as_ref()
+    }
+
+    /// Tells the monitor, if there is one.
+    pub(super) fn note(&self, write: impl FnOnce(&mut Journal)) {
+        if let Some(board) = &self.board {
+            board.note(write);
+        }
+    }
+
     pub(in crate::api) fn cancel(&self) {
+        self.note(|journal| journal.enter(JobState::Cancelling));
         self.tell(|state| state.is_cancelled = true).inspect(|attempt| attempt.execution.cancel());
         self.signals.cancel.halt();
         self.signals.stop.halt();
@@ -116,14 +114,15 @@ impl Control {
         self.state().attempt.as_ref().map(|attempt| Arc::clone(&attempt.info))
     }
 
+    /// The latest one, in the process that leads.
+    pub(super) fn attempt(&self) -> Option<Attempt> {
+        self.state().attempt.clone().filter(|own| own.info.placement.process == 0)
+    }
+
     /// `None` unless an attempt is running.
     pub(in crate::api) fn live_accumulators(&self) -> Option<Accumulators> {
-        let attempt = self.state().attempt.clone().filter(|own| own.info.placement.process == 0);
-        let Attempt { execution, info, followers } = attempt?;
-        info.request_accumulators();
-        // The first round may have begun before the request.
-        let is_fresh = followers.refresh_figures() && execution.tick() && execution.tick();
-        (is_fresh && followers.import_figures(&info).is_ok()).then(|| info.merge_accumulators())
+        let attempt = self.attempt()?;
+        attempt.gather_accumulators(None).then(|| attempt.info.merge_accumulators())
     }
 
     /// The supervisor holds the execution's lock while it takes ours, so this must not do the reverse.

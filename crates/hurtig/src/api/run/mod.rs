@@ -11,28 +11,33 @@ mod checkpoints;
 mod cluster;
 mod control;
 mod dry_run;
+mod inquiry;
 mod prepared;
 mod recovery;
 mod restarts;
 mod signals;
 mod sinks;
 mod supervisor;
+mod watched;
 
 use std::{
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
     time::Instant,
 };
 
 use checkpoints::Checkpoints;
-use cluster::{Followers, Roster, Step};
+use cluster::{Followers, Parent, Roster, Step};
+pub(super) use control::Control;
 use control::Stop;
-pub(super) use control::{Control, Request, Then};
 pub use dry_run::RestoreReport;
 use prepared::Prepared;
 use recovery::{Start, Storage};
 use sinks::Sinks;
 use supervisor::Ending;
+use watched::Monitor;
 
 use super::{JobResult, console::announcer, plan::Plan};
 use crate::{
@@ -43,7 +48,8 @@ use crate::{
     },
     checkpoint::{Folder, Sharing},
     flow::Task,
-    functions::{JobInfo, OperatorInfo},
+    functions::{JobInfo, OperatorInfo, accumulator::Accumulators},
+    monitor,
     runtime::Execution,
     storage::{self, Location},
     store::Scratch,
@@ -52,9 +58,12 @@ use crate::{
 /// A job that has begun, in whichever role.
 pub(super) struct Launched {
     pub(super) control: Arc<Control>,
-    /// Sees it to its end.
-    pub(super) finish: Box<dyn FnOnce() -> Result<JobResult, Error> + Send>,
+    pub(super) web_address: Option<SocketAddr>,
+    pub(super) finish: Finish,
 }
+
+/// Sees a job to its end.
+type Finish = Box<dyn FnOnce() -> Result<JobResult, Error> + Send>;
 
 /// A job in its only process, or in process 0.
 pub(crate) struct Running {
@@ -86,29 +95,35 @@ pub(crate) enum Purpose {
 }
 
 impl Launched {
-    pub(super) fn of(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
-        let announce = announcer(&plan);
-        let Self { control, finish } = if plan.processes > 1 {
-            let (name, control) = begin(&plan, job_name)?;
-            cluster::launch(plan, name, purpose, control)?
-        } else {
-            let running = Running::alone(plan, job_name, purpose)?;
-            Self { control: Arc::clone(&running.control), finish: Box::new(|| running.finish()) }
-        };
+    pub(super) fn of(mut plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
+        let (announce, parent) = (announcer(&plan), Parent::of(&mut plan.config)?);
+        let is_watched = plan.config.web_address().is_some() && parent.is_none();
+        let (name, control) = begin(&plan, job_name, is_watched)?;
+        let monitor = Monitor::start(&plan, &control)?;
+        let job = (plan, name, if is_watched { Purpose::Steer } else { purpose });
         let own = Arc::clone(&control);
+        let finish: Finish = if job.0.processes > 1 {
+            cluster::launch(job, own, parent)?
+        } else {
+            let running = Running::start_alone(job, own)?;
+            Box::new(|| running.finish())
+        };
+        let (own, web_address) = (Arc::clone(&control), monitor.as_ref().map(Monitor::address));
         let finish = || {
             let _patience = storage::give_up_when(move || own.is_cancelled());
             let outcome = finish();
             announce(&outcome);
+            monitor.into_iter().for_each(|monitor| monitor.finish(&outcome));
             outcome
         };
-        Ok(Self { control, finish: Box::new(finish) })
+        Ok(Self { control, web_address, finish: Box::new(finish) })
     }
 }
 
 /// What every process does first. Returns the job's name too.
-fn begin(plan: &Plan, job_name: &str) -> Result<(String, Arc<Control>), Error> {
-    let (config, control) = (&plan.config, Arc::default());
+fn begin(plan: &Plan, job_name: &str, is_watched: bool) -> Result<(String, Arc<Control>), Error> {
+    let (config, name) = (&plan.config, plan.config.job_name().unwrap_or(job_name).to_owned());
+    let control = Arc::new(Control::new(is_watched.then(|| Monitor::board(plan, &name))));
     if config.state_dir().is_none() && config.checkpoint_interval().is_some() {
         return Err(Error::invalid(
             "checkpoints need somewhere to go; give `--state-dir`, or `execution.checkpointing.dir`",
@@ -124,14 +139,18 @@ fn begin(plan: &Plan, job_name: &str) -> Result<(String, Arc<Control>), Error> {
         let can_leave = cluster::resumes(plan) && config.savepoint_dir().is_none();
         signals::stop_on_signal(&control, if can_leave { Stop::Leave } else { Stop::End })?;
     }
-    Ok((config.job_name().unwrap_or(job_name).to_owned(), control))
+    Ok((name, control))
 }
 
 impl Running {
     pub(super) fn alone(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
-        let (name, control) = begin(&plan, job_name)?;
-        let folder = claim_state_dir(&plan)?;
-        Self::start((plan, name, purpose), folder, control, None)
+        let (name, control) = begin(&plan, job_name, false)?;
+        Self::start_alone((plan, name, purpose), control)
+    }
+
+    fn start_alone(job: (Plan, String, Purpose), control: Arc<Control>) -> Result<Self, Error> {
+        let folder = claim_state_dir(&job.0)?;
+        Self::start(job, folder, control, None)
     }
 
     fn start(
@@ -159,6 +178,7 @@ impl Running {
         }
 
         let mut job = Prepared::first(plan, name, purpose)?;
+        job.is_watched = control.board().is_some();
         let mut checkpoints = Checkpoints::new(folder, &start);
         let described = job.describe(&start, (0, random()))?;
         let mut sinks = Sinks::under(checkpoints.fence());
@@ -229,11 +249,22 @@ impl Attempt {
         followers: Followers,
         control: &Control,
     ) -> Self {
+        if let Some(board) = control.board() {
+            board.forget_samples();
+            start.checkpoint.iter().for_each(|own| board.note(|journal| journal.restore(own)));
+        }
         let peers = followers.start((job, &described.0), start, &checkpoints.fence());
         let own = job.launch(described, start, checkpoints.begin(start), peers);
         followers.attach(&own.execution);
         let attempt = Self { followers: Arc::new(followers), ..own };
         control.show(&attempt);
+        if let Some(board) = control.board().cloned() {
+            let Self { execution, info, .. } = attempt.clone();
+            let sample = move || monitor::sample(&execution, &info, |sample| board.add(sample));
+            if let Err(cause) = thread::Builder::new().name("hurtig-sampler".into()).spawn(sample) {
+                attempt.execution.abort(Error::io("cannot start a thread", cause));
+            }
+        }
         attempt
     }
 
@@ -257,6 +288,11 @@ impl Running {
     pub(crate) fn settle(&self) -> bool {
         let execution = &self.attempt.execution;
         execution.settle() && !execution.steer(|barriers| barriers.has_all_finished())
+    }
+
+    pub(crate) fn accumulators(&self) -> Accumulators {
+        self.attempt.gather_accumulators(None);
+        self.attempt.info.merge_accumulators()
     }
 
     /// Takes a savepoint that need not survive a power cut.

@@ -23,6 +23,8 @@ pub(super) struct Prepared {
     /// One for each node, once they are prepared.
     factories: Vec<Arc<dyn Factory>>,
     purpose: Purpose,
+    /// Whether process 0 has a monitor.
+    pub(super) is_watched: bool,
 }
 
 impl Prepared {
@@ -30,7 +32,7 @@ impl Prepared {
         let folders = Vec::from_iter(plan.config.savepoint_dir().map(Into::into));
         let (cache, shared) =
             (Arc::new(cache), Mutex::new(SharedPaths { files: Vec::new(), folders }));
-        Self { plan, name, cache, shared, factories: Vec::new(), purpose }
+        Self { plan, name, cache, shared, factories: Vec::new(), purpose, is_watched: false }
     }
 
     /// For the process that reads the cached files.
@@ -64,7 +66,6 @@ impl Prepared {
             is_dry_run: self.purpose == Purpose::DryRun,
             clock: Arc::clone(&plan.clock),
             alignments,
-            accumulator_requests: Default::default(),
             config: config.clone(),
             parallelism: plan.parallelism,
             is_bounded: !plan.nodes.iter().any(Node::is_endless_source),
@@ -143,6 +144,7 @@ impl Prepared {
         let manifest = start.checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
         let mut graph = self.plan.to_graph(&info, operators, &self.factories, manifest);
         let is_steered = info.takes_checkpoints || info.placement.is_cluster();
+        graph.is_watched = self.is_watched;
         graph.only_barrier = (!is_steered).then_some(Barrier { checkpoint, saves_state: false });
         Attempt { execution: Execution::start(graph, peers), info, followers: Arc::default() }
     }

@@ -6,16 +6,17 @@ use std::{
 };
 
 use super::{
-    Attempt, Followers, Request, Running, Step, Then, check_writable,
+    Attempt, Followers, Running, Step, check_writable,
     checkpoints::{Extras, Miss, NOT_READY},
     cluster::check_no_savepoint_is_owed,
-    control::{Answer, Stop, cancelled, ended},
+    control::{Stop, cancelled, ended},
     restarts::RestartPolicy,
 };
 use crate::{
     api::console::ProgressDisplay,
     basics::error::{Error, ErrorKind},
     checkpoint::Sharing,
+    monitor::{Answer, Request, Then, status::JobState},
     runtime::Barriers,
 };
 
@@ -46,6 +47,7 @@ impl Running {
             match outcome {
                 Ok(ending) if self.is_pause(&ending) => {
                     let result = self.result(&ending)?;
+                    self.control.note(|journal| journal.restart(None));
                     self.roster.iter().for_each(|roster| roster.pause(&result));
                 }
                 Ok(ending) => return Ok(ending),
@@ -85,6 +87,7 @@ impl Running {
     fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {
         self.checkpoints.fence().check_for_successor()?;
         let (delay, error) = policy.after(error, self.checkpoints.completed())?;
+        self.control.note(|journal| journal.restart(Some(&error)));
         if error.kind() == ErrorKind::Disconnected {
             tracing::warn!("{error}; the job goes on from its last checkpoint when all are back");
         } else {
@@ -107,7 +110,7 @@ impl Running {
             self.checkpoints.has_folder() || (info.placement.is_cluster() && !info.is_bounded);
         let mut due = is_periodic.then(|| Instant::now() + interval);
         let mut display = ProgressDisplay::of(&self.job.plan, &info);
-        let (mut was_ready, mut activity, mut ending) = (false, 0, None);
+        let (mut was_open, mut was_ready, mut activity, mut ending) = (false, false, 0, None);
         while ending.is_none() {
             let until = due
                 .filter(|_| was_ready)
@@ -115,7 +118,8 @@ impl Running {
                 .chain(display.as_mut().map(ProgressDisplay::update))
                 .min();
             let has_news = |barriers: &Barriers| {
-                (barriers.is_ready() && !was_ready)
+                (barriers.has_all_opened() && !was_open)
+                    || (barriers.is_ready() && !was_ready)
                     || barriers.has_all_finished()
                     || control.has_request()
                     || control.stop().is_some()
@@ -123,8 +127,11 @@ impl Running {
             if execution.ends_before(until, has_news) {
                 break;
             }
-            let (is_ready, is_finished) =
-                execution.steer(|own| (own.is_ready(), own.has_all_finished()));
+            let (is_open, is_ready, is_finished) = execution
+                .steer(|own| (own.has_all_opened(), own.is_ready(), own.has_all_finished()));
+            if is_open && !std::mem::replace(&mut was_open, true) {
+                control.note(|journal| journal.enter(JobState::Running));
+            }
             if is_ready && !std::mem::replace(&mut was_ready, true) {
                 info.forget_restored();
                 due = due

@@ -6,6 +6,7 @@ use self::Meaning::{Entry, Ignored, Misspelt, Only, Setting, Unsupported};
 use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, s3, state_keys, value::Value, web};
 use crate::basics::{
     path::{address, local_path},
+    secret::Secret,
     suggest::{closest, unknown_name},
 };
 
@@ -153,7 +154,23 @@ pub(super) fn apply(config: &mut Config, key: &str, value: &Value) -> Result<(),
         }
         Unsupported => Err("hurtig does not support this key; remove it to run without it".into()),
     };
-    result.map_err(|why| format!("cannot set `{key}`: {why}"))
+    result.map_err(|why| format!("cannot set `{key}`: {why}"))?;
+    config.shown.insert(key.to_owned(), show(key, meaning, value));
+    Ok(())
+}
+
+/// Only for a key that hurtig knows can its name tell whether the value is secret.
+fn show(key: &str, meaning: &Meaning, value: &Value) -> String {
+    let is_known = matches!(meaning, Setting(_) | Only(_)) && !key.ends_with("job-parameters");
+    let items = match value {
+        Value::List(items) => items.iter().map(Value::as_typed).collect(),
+        single => single.as_typed().map(|text| vec![text]),
+    };
+    match items {
+        _ if matches!(meaning, Ignored) => "(ignored)".to_owned(),
+        Ok(items) if is_known && !Secret::is_named(key) => Secret::hide_in(&items.join(";")).into(),
+        _ => format!("{:?}", Secret::from("")),
+    }
 }
 
 fn unknown(key: &str) -> String {

@@ -169,9 +169,12 @@ impl Accumulators {
         Ok(restored)
     }
 
-    /// Each accumulator's name, and its result as JSON.
-    pub(crate) fn results(&self) -> impl Iterator<Item = (&str, String)> {
-        self.0.iter().map(|(_, name, accumulator)| (name, accumulator.json()))
+    /// Each accumulator's name, the bare name of its type, and its result as JSON.
+    pub(crate) fn results(&self) -> impl Iterator<Item = (&str, &str, String)> {
+        self.0.iter().map(|(_, name, accumulator)| {
+            let path = accumulator.type_name().split('<').next().unwrap_or_default();
+            (name, path.rsplit("::").next().unwrap_or_default(), accumulator.json())
+        })
     }
 }
 

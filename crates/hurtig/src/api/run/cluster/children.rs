@@ -30,7 +30,7 @@ pub(super) struct Children(Vec<(Child, JoinHandle<io::Result<()>>)>);
 
 /// The process that has started this one.
 #[derive(Clone, Copy)]
-pub(super) struct Parent {
+pub(in crate::api::run) struct Parent {
     pub(super) port: u16,
 }
 
@@ -98,7 +98,7 @@ fn pass_on(output: ChildStdout) -> io::Result<()> {
 
 impl Parent {
     /// Also sets the index of this process.
-    pub(super) fn of(config: &mut Config) -> Result<Option<Self>, Error> {
+    pub(in crate::api::run) fn of(config: &mut Config) -> Result<Option<Self>, Error> {
         let given = env::var(VARIABLE).ok().filter(|_| config.is_local_cluster());
         let given = given.as_ref().and_then(|given| given.split_once(' '));
         let Some((index, Ok(port))) = given.map(|(index, port)| (index, port.parse())) else {

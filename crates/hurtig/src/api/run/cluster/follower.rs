@@ -207,7 +207,8 @@ impl Follower {
         briefing: &Briefing,
         cache: Option<CacheReceiver>,
     ) -> Result<(Briefed, Doubts), Error> {
-        let Briefing { job, attempt, attempt_id, ref manifest, ref probe } = *briefing;
+        let Briefing { job, attempt, attempt_id, ref manifest, ref probe, is_watched } = *briefing;
+        self.job.is_watched = is_watched;
         self.endpoint.expect(attempt_id);
         if let Some(cache) = cache {
             std::mem::replace(&mut self.job.cache, Arc::new(cache.finish()?)).remove();
@@ -246,6 +247,12 @@ impl Follower {
         }
         let parting = loop {
             match watch.connection.receive() {
+                Ok(Some(Order::Inquire(number, inquiry))) => {
+                    let answer = move || watch.answer(number, inquiry);
+                    if let Err(cause) = thread::Builder::new().spawn_scoped(scope, answer) {
+                        break Parting::Lost(cause);
+                    }
+                }
                 Ok(order) => match order.and_then(|order| self.parting(watch.obey(order)?)) {
                     Some(parting) => break parting,
                     None => continue,

@@ -22,7 +22,7 @@ use crate::{
         lock::lock,
     },
     checkpoint::{Draft, Fence, Folder, Manifest},
-    flow::{Barrier, Task},
+    flow::{Barrier, Inquiry, Task},
     functions::{Cache, JobInfo},
     network::Endpoint,
     runtime::{Execution, Failure, Peers, Round},
@@ -38,6 +38,7 @@ pub(in crate::api::run) struct Followers {
     have_started: AtomicBool,
     /// Held from an order until its replies have been used.
     asking: Mutex<()>,
+    importing: Mutex<()>,
 }
 
 impl Followers {
@@ -68,8 +69,15 @@ impl Followers {
         let (probe, markers) = Probe::of(&lock(&job.shared), fence, info)?;
         let manifest =
             start.checkpoint.as_ref().map(|own| (own.path.address().into(), own.manifest.nonce));
-        let order =
-            Order::Start(Briefing { job: id, attempt, attempt_id, manifest, probe: probe.clone() });
+        let (own, is_watched) = (probe.clone(), job.is_watched);
+        let order = Order::Start(Briefing {
+            job: id,
+            attempt,
+            attempt_id,
+            manifest,
+            probe: own,
+            is_watched,
+        });
         let doubts = self.ask::<Doubts>(&order)?;
         drop(markers);
         probe.settle(self.peers.iter().map(|peer| peer.process).zip(doubts))?;
@@ -146,15 +154,14 @@ impl Followers {
         self.ask::<u64>(&Order::CountActivity).into_iter().flatten().sum()
     }
 
-    /// Has their accumulators handed in at the end of a round. Returns false if one cannot.
-    pub(in crate::api::run) fn refresh_figures(&self) -> bool {
-        self.ask::<()>(&Order::RefreshFigures).is_ok()
+    pub(in crate::api::run) fn post(&self, inquiry: &Inquiry, patience: Option<Duration>) {
+        self.peers.iter().for_each(|peer| peer.post(inquiry, patience));
     }
 
+    /// Files the figures that they have last sent.
     pub(in crate::api::run) fn import_figures(&self, info: &JobInfo) -> Result<(), Error> {
-        let _asking = lock(&self.asking);
-        self.tell(&Order::SendFigures);
-        let mut all = self.replies(None)?.into_iter();
+        let _importing = lock(&self.importing);
+        let mut all = self.peers.iter().filter_map(|peer| peer.take_figures());
         all.try_for_each(|figures| Task::contain(|| Ok(info.import_figures(figures)?)))
     }
 
@@ -173,7 +180,7 @@ impl Followers {
             match peer.ending() {
                 Ok(figures) => {
                     // Older figures may be on their way in.
-                    let _asking = lock(&self.asking);
+                    let _importing = lock(&self.importing);
                     Task::contain(|| Ok(info.import_figures(figures)?))?;
                 }
                 Err(failure) => failures.push(failure),

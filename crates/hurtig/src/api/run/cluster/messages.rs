@@ -2,7 +2,10 @@
 //!
 //! Paths are `OsString`s, because serde refuses a `PathBuf` that is not valid text.
 
-use std::{ffi::OsString, time::Instant};
+use std::{
+    ffi::OsString,
+    time::{Duration, Instant},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -12,20 +15,18 @@ use crate::{
     api::{
         JobResult,
         plan::Plan,
-        run::{
-            control::{Stop, Then},
-            sinks::Transactions,
-        },
+        run::{control::Stop, sinks::Transactions},
     },
     basics::{
         error::{Error, SentError},
         ids::{CheckpointId, JobId},
     },
     checkpoint::Destination,
-    flow::{Barrier, Task},
+    flow::{Barrier, Question, Task},
     functions::{
         CachePiece, Figures, Oddities, Snapshots, accumulator::SavedAccumulators, metrics::Metrics,
     },
+    monitor::{Sample, Then},
     runtime::{Execution, Phase, Round, Stamp},
 };
 
@@ -49,10 +50,8 @@ pub(super) enum Order {
     Step(Step),
     /// The reply is a number that rises whenever there is something new to save.
     CountActivity,
-    /// The reply is nothing. Two rounds later, the figures are fresh.
-    RefreshFigures,
-    /// The reply is the [`Figures`].
-    SendFigures,
+    /// It gets a [`Report::Finding`] with the same number, in its own time.
+    Inquire(u64, Inquiry),
     /// To the oldest [`Report::Request`] that has had none.
     Answer(Result<(CheckpointId, Option<OsString>), SentError>),
     Abort,
@@ -67,6 +66,13 @@ pub(super) enum Order {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(super) struct Inquiry {
+    pub(super) operator: Option<(usize, usize)>,
+    pub(super) question: Question,
+    pub(super) patience: Option<Duration>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(super) struct Briefing {
     pub(super) job: JobId,
     pub(super) attempt: u32,
@@ -74,6 +80,7 @@ pub(super) struct Briefing {
     /// The manifest to restore, and its nonce.
     pub(super) manifest: Option<(OsString, u64)>,
     pub(super) probe: Probe,
+    pub(super) is_watched: bool,
 }
 
 /// What all processes do alike.
@@ -97,6 +104,10 @@ pub(super) enum Report {
         then: Then,
     },
     Signalled(Stop),
+    Sample(Sample),
+    /// These come before the finding, when accumulators are asked for.
+    Figures(Figures),
+    Finding(u64, Option<Result<String, SentError>>),
     /// Before its workers have started.
     Cancelled,
     /// Its workers have ended. Each [`Order::Connect`] leads to one of these.

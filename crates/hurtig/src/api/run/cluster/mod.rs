@@ -27,13 +27,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use children::Parent;
+pub(super) use children::Parent;
 use follower::Follower;
 pub(super) use followers::Followers;
 pub(super) use messages::Step;
 pub(super) use roster::Roster;
 
-use super::{Control, Launched, Purpose, Running, claim_state_dir};
+use super::{Control, Finish, Purpose, Running, claim_state_dir};
 use crate::{
     api::{JobResult, plan::Plan},
     basics::{
@@ -50,19 +50,16 @@ const NOTICE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Starts to listen. Waiting for the others is left to whoever finishes the job.
 pub(super) fn launch(
-    mut plan: Plan,
-    name: String,
-    purpose: Purpose,
+    (plan, name, purpose): (Plan, String, Purpose),
     control: Arc<Control>,
-) -> Result<Launched, Error> {
-    let parent = Parent::of(&mut plan.config)?;
-    let own = Arc::clone(&control);
+    parent: Option<Parent>,
+) -> Result<Finish, Error> {
     if plan.config.process_index() > 0 {
-        let follower = Follower::new(plan, name, purpose, own, parent)?;
-        return Ok(Launched { control, finish: Box::new(|| follower.run()) });
+        let follower = Follower::new(plan, name, purpose, control, parent)?;
+        return Ok(Box::new(|| follower.run()));
     }
     let roster = Roster::new(&plan, &name)?;
-    Ok(Launched { control, finish: Box::new(move || lead(plan, name, purpose, &own, &roster)) })
+    Ok(Box::new(move || lead(plan, name, purpose, &control, &roster)))
 }
 
 fn lead(

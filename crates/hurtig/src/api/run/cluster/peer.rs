@@ -1,26 +1,27 @@
 //! One follower, as process 0 knows it. A thread takes in what it reports.
 
 use std::{
+    collections::HashMap,
     sync::{Arc, Condvar, Mutex},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::messages::{Handover, Order, Report};
+use super::messages::{self, Handover, Order, Report};
 use crate::{
-    api::run::{
-        Control, Request,
-        control::{Answer, cancelled},
-    },
+    api::run::{Control, control::cancelled},
     basics::{
         codec,
         error::{Error, ErrorKind, SentError},
+        ids::random,
         lock::lock,
     },
+    flow::Inquiry,
     functions::Figures,
+    monitor::{Answer, Request},
     network::{Connection, Endpoint, RETRY, Visitor},
     runtime::{Execution, Failure, Phase, Stamp},
 };
@@ -42,6 +43,15 @@ struct State {
     handover: Option<Handover>,
     ending: Option<Result<Figures, (Stamp, SentError)>>,
     loss: Option<SentError>,
+    /// Those that it has yet to deal with, by their numbers.
+    inquiries: HashMap<u64, Inquiry>,
+    figures: Option<Figures>,
+}
+
+impl State {
+    fn has_ended(&self) -> bool {
+        self.ending.is_some() || self.loss.is_some()
+    }
 }
 
 impl Peer {
@@ -80,6 +90,18 @@ impl Peer {
                     |own: &Arc<Execution>| own.steer(|own| own.count_snapshot(had_finished));
                 state.execution.iter().for_each(count);
             }),
+            Report::Sample(sample) => {
+                if let Some(board) = control.board() {
+                    board.add(sample);
+                }
+            }
+            Report::Figures(figures) => lock(&self.state).figures = Some(figures),
+            Report::Finding(number, finding) => {
+                let inquiry = lock(&self.state).inquiries.remove(&number);
+                if let Some((inquiry, finding)) = inquiry.zip(finding) {
+                    inquiry.answers.send(finding.map_err(Into::into)).ok();
+                }
+            }
             Report::Signalled(stop) => control.stop_for_another(stop),
             Report::Cancelled => control.cancel(),
             Report::Request { savepoint, then } => {
@@ -110,6 +132,9 @@ impl Peer {
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
+        if state.has_ended() {
+            state.inquiries.clear();
+        }
         if let Some(execution) = &state.execution {
             execution.steer(|barriers| barriers.follower_has_reached(self.process, state.phase));
             self.trouble(&state).into_iter().for_each(|error| execution.abort(error));
@@ -136,6 +161,24 @@ impl Peer {
 
     pub(super) fn is_lost(&self) -> bool {
         lock(&self.state).loss.is_some()
+    }
+
+    pub(super) fn post(&self, inquiry: &Inquiry, patience: Option<Duration>) {
+        let (mut state, number) = (lock(&self.state), random());
+        if state.execution.is_some() && !state.has_ended() {
+            state.inquiries.retain(|_, own| own.is_awaited());
+            state.inquiries.insert(number, inquiry.clone());
+            drop(state);
+            let (operator, question) = (inquiry.operator, inquiry.question.clone());
+            let inquiry = messages::Inquiry { operator, question, patience };
+            self.connection.send(&Order::Inquire(number, inquiry));
+        }
+    }
+
+    /// None once it has sent its last ones.
+    pub(super) fn take_figures(&self) -> Option<Figures> {
+        let mut state = lock(&self.state);
+        state.figures.take().filter(|_| state.ending.is_none())
     }
 
     pub(super) fn take_handover(&self) -> Option<Handover> {

@@ -97,12 +97,14 @@ impl Roster {
             if let Some(peers) = seats.iter().cloned().collect() {
                 lobby.has_gathered = true;
                 control.forget_others();
+                control.note(|journal| journal.wait_for(None));
                 return Ok(Some(Followers::new(&self.endpoint, peers, control)));
             }
-            waiting.log(|| {
-                let missing = (1..=seats.len()).filter(|process| seats[process - 1].is_none());
-                missing.map(|own| self.endpoint.name_of(own)).collect::<Vec<_>>().join(" and ")
-            });
+            let missing = (1..=seats.len()).filter(|process| seats[process - 1].is_none());
+            let missing =
+                Vec::from_iter(missing.map(|own| self.endpoint.name_of(own))).join(" and ");
+            waiting.log(|| missing.clone());
+            control.note(|journal| journal.wait_for(Some(missing)));
             drop(self.lobby.1.wait_timeout(lobby, RETRY));
         }
     }

@@ -3,22 +3,24 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed},
+    thread,
 };
 
 use super::{
     follower::{Briefed, reply},
-    messages::{Handover, Order, Report},
+    messages::{Handover, Inquiry, Order, Report},
 };
 use crate::{
-    api::run::{Control, Prepared, Request, Sinks, control::Reply},
+    api::run::{Attempt, Control, Prepared, Sinks},
     basics::{
         error::{Error, ErrorKind},
         ids::CheckpointId,
         lock::lock,
     },
     checkpoint::{Destination, Sharing},
-    flow::Task,
+    flow::{Question, Task},
     functions::JobInfo,
+    monitor::{self, Reply, Request, status::JobState},
     network::{Connection, Endpoint},
     runtime::{Barriers, Execution, Peers, Phase, Stamp},
     storage::Location,
@@ -67,7 +69,18 @@ impl<'a> Watch<'a> {
         state.is_aborted.then(|| execution.abort(aborted()));
         drop(state);
         self.control.show(&attempt);
-        self.watch(execution);
+        thread::scope(|scope| {
+            let deliver = |sample| self.connection.send(&Report::Sample(sample));
+            let sample = move || monitor::sample(execution, &self.info, deliver);
+            let sampler = thread::Builder::new().name("hurtig-sampler".into());
+            if let Some(Err(cause)) =
+                self.job.is_watched.then(|| sampler.spawn_scoped(scope, sample))
+            {
+                execution.abort(Error::io("cannot start a thread", cause));
+            }
+            self.watch(execution);
+        });
+        self.control.note(|journal| journal.enter(JobState::Restarting));
 
         let figures = || Task::contain(|| Ok(self.info.export_figures()?));
         let ending =
@@ -92,6 +105,7 @@ impl<'a> Watch<'a> {
                 execution.steer(|own| (own.phase(), own.passed(), own.had_all_finished()));
             if std::mem::replace(&mut phase, now) != now {
                 (now >= Phase::Ready).then(|| self.info.forget_restored());
+                self.control.note(|journal| journal.enter(JobState::Running));
                 self.connection.send(&Report::Reached(now));
             }
             if has_ended {
@@ -136,13 +150,6 @@ impl<'a> Watch<'a> {
             Order::CountActivity => {
                 reply(connection, Ok(execution.map_or(0, |own| own.reads()) + self.info.alarms()));
             }
-            Order::RefreshFigures => {
-                self.info.request_accumulators();
-                reply(connection, Ok(()));
-            }
-            Order::SendFigures => {
-                reply(connection, Task::contain(|| Ok(self.info.export_figures()?)));
-            }
             Order::Answer(answer) => {
                 let answer = answer.map(|(number, path)| (number, path.map(Into::into)));
                 lock(&self.state).replies.pop_front()?(answer.map_err(Into::into));
@@ -151,6 +158,22 @@ impl<'a> Watch<'a> {
             other => return Some(other),
         }
         None
+    }
+
+    /// It waits for the operators, so it has a thread of its own.
+    pub(super) fn answer(&self, number: u64, Inquiry { operator, question, patience }: Inquiry) {
+        let (execution, info) = (lock(&self.state).execution.clone(), Arc::clone(&self.info));
+        let attempt =
+            execution.map(|execution| Attempt { execution, info, followers: Arc::default() });
+        let wants_figures = matches!(question, Question::Accumulators);
+        let mut finding = attempt.and_then(|own| own.inquire(operator, question, patience).ok());
+        match wants_figures.then(|| Task::contain(|| Ok(self.info.export_figures()?))) {
+            Some(Ok(figures)) => self.connection.send(&Report::Figures(figures)),
+            Some(Err(error)) => finding = Some(Err(error)),
+            None => {}
+        }
+        let finding = finding.map(|own| own.map_err(|error| (&error).into()));
+        self.connection.send(&Report::Finding(number, finding));
     }
 
     fn place(&self, to: &Destination, execution: &Execution) -> Result<Vec<SegmentInfo>, Error> {

@@ -1,0 +1,1 @@
+//! What the monitor says about a job that is stuck or slow.
