@@ -1,1 +1,168 @@
-//! The figures of a job.
+//! The figures of a job, against what it has been fed.
+
+use std::time::Duration;
+
+use hurtig::{accumulator::Histogram, prelude::*};
+use serde_json::{Value, json};
+
+use crate::{Web, items, operator, support::*, total, watched};
+
+/// Lines `key time` go through a parser with dead letters into windows of a second. Every key but
+/// `a` has one record.
+fn windows(env: &Environment, server: &Server) {
+    let (letters, digits) =
+        (env.side_output("letters"), env.accumulator("digits", Histogram::new()));
+    let parse = move |line: String, ctx: &mut Context, out: &mut Collector<_>| match fields::<(
+        String,
+        i64,
+    )>(&line)
+    {
+        Ok(record) => emit(out, record),
+        Err(error) => letters.reject(line, error, ctx, out),
+    };
+    let records = env.read_text(TextSource::socket(server.address())).lines();
+    let records = records.process("parse", move |_| Ok(each(parse)));
+    records.side_output(letters).discard();
+    records
+        .assign_timestamps_and_watermarks(
+            |own: &(String, i64)| own.1,
+            WatermarkStrategy::monotonous(),
+        )
+        .process("count", move |rt| {
+            let seen = rt.metrics().counter("seen");
+            Ok(each(move |record: (String, i64), ctx, out| {
+                seen.add(1);
+                ctx.accumulators.add(digits, record.1 % 2);
+                emit(out, record)
+            }))
+        })
+        .key_by(|own| own.0.clone())
+        .window(TumblingWindows::of(Duration::from_secs(1)))
+        .reduce("latest", |_, next| next)
+        .discard();
+}
+
+fn feed_and_check(web: &Web, server: &Server) -> (Value, Peer) {
+    let mut peer = server.accept();
+    let key = |time| if time % 10 == 0 { format!("k{time}") } else { "a".to_owned() };
+    peer.send(String::from_iter((0..2_000).map(|time| format!("{} {time}\n", key(time)))));
+    peer.send("no time\na 6\na 2000\n");
+    let status = web.status_when(|status| {
+        let windows = operator(status, "latest");
+        let is_complete = total(windows, "/records_out/total") == 202;
+        let has_all = |own: &Value| own["output_watermark"] == 1_999;
+        is_complete && items(&windows["instances"]).all(has_all)
+    });
+    let is_later = |process: &Value| process["heard_at"].as_i64() > status["now"].as_i64();
+    let status = web.status_when(|status| items(&status["processes"]).all(is_later));
+    let (parse, windows) = (operator(&status, "parse"), operator(&status, "latest"));
+    assert_eq!(total(windows, "/records_in/total"), 2_002);
+    assert_eq!(total(windows, "/late_records"), 1);
+    assert_eq!(total(windows, "/fired_timers/total"), 202);
+    let heaviest = &windows["heavy_keys"][0];
+    assert_eq!(heaviest["key"], "\"a\"");
+    assert!((0.8..0.97).contains(&heaviest["share"].as_f64().unwrap()), "{heaviest}");
+    assert_eq!(total(parse, "/dead_letters"), 1);
+    let metrics =
+        items(&operator(&status, "count")["instances"]).flat_map(|own| items(&own["metrics"]));
+    assert_eq!(metrics.map(|own| own["value"].as_i64().unwrap()).sum::<i64>(), 2_002);
+    assert_says(&status["concerns"], "`latest` has dropped late records: 1");
+
+    let digits = &web.get("/hurtig/accumulators")[0];
+    assert_eq!(digits["kind"], "Histogram");
+    assert_eq!(digits["json"], r#"{"0":1002,"1":1000}"#);
+    (status, peer)
+}
+
+#[test]
+fn counts_watermarks_heavy_keys_and_accumulators_are_those_of_the_input() {
+    let (env, server) = (watched(3, &[]), Server::new());
+    windows(&env, &server);
+    let job = start(env);
+    let web = Web::of(&job);
+    let (status, _peer) = feed_and_check(&web, &server);
+    assert_eq!(status["state"], "RUNNING");
+    assert_eq!(status["bottleneck"], Value::Null);
+    let history = web.get("/hurtig/history");
+    assert!(items(&history).any(|point| point["read"].as_f64() > Some(0.0)), "{history}");
+    cancel(job);
+}
+
+#[test]
+fn the_first_process_shows_all() {
+    let Some(member) = Member::current() else { return Member::run(2, "", &Scratch::new()) };
+    let settings = if member.index == 0 { &[("rest.port", "0")][..] } else { &[] };
+    let (env, server) = (member.environment(2, settings), Server::new());
+    windows(&env, &server);
+    let job = start(env);
+    if member.index == 0 {
+        let (status, _peer) = feed_and_check(&Web::of(&job), &server);
+        let last = items(&status["stages"]).last().unwrap();
+        assert_eq!(
+            Vec::from_iter(items(&last["instances"]).map(|own| &own["process"])),
+            [0, 0, 1, 1]
+        );
+        assert!(total(last, "/bytes_in/total") > 0);
+    }
+    wait(job).unwrap();
+}
+
+#[test]
+fn checkpoints_failures_and_restores_are_listed() {
+    let (scratch, server) = (Scratch::new(), Server::new());
+    let settings = [
+        ("execution.checkpointing.dir", &*scratch.path("state")),
+        ("execution.checkpointing.interval", "1h"),
+        ("restart-strategy.type", "fixed-delay"),
+        ("restart-strategy.fixed-delay.delay", "1ms"),
+    ];
+    let env = watched(2, &settings);
+    let lines = env.read_text(TextSource::socket(server.address())).lines();
+    let kept = lines
+        .try_map(|line| if line == "bad" { Err("it is <bad>".into()) } else { Ok(line) })
+        .key_by(String::clone)
+        .reduce("keep", |a, _| a)
+        .collect();
+    let job = start(env);
+    let (web, mut peer) = (Web::of(&job), server.accept());
+    peer.send(String::from_iter((0..1_000).map(|key| format!("{key:010}\n"))));
+    web.status_when(|status| total(operator(status, "keep"), "/keys_in_memory") == 1_000);
+    let (first, savepoint) = (job.checkpoint().unwrap(), job.savepoint(scratch.path("s")).unwrap());
+    assert_eq!(kept.take().len(), 1_000);
+
+    let status = web.get("/hurtig/status");
+    let checkpoints = &status["checkpoints"];
+    assert_eq!(checkpoints["latest_completed"]["id"], first.0);
+    assert_eq!(checkpoints["latest_completed"]["is_discarded"], true);
+    assert_eq!(checkpoints["latest_savepoint"]["path"], json!(savepoint));
+    let on_disk = std::fs::read_dir(savepoint.join("segments")).unwrap();
+    let on_disk: u64 = on_disk.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    assert_eq!(operator(&status, "keep")["state_bytes"], on_disk);
+
+    peer.send("bad\n");
+    let status = web.status_when(|status| status["restarts"] == 1 && status["state"] == "RUNNING");
+    assert_says(&status["failures"][0]["message"], "it is <bad>");
+    assert_eq!(status["checkpoints"]["latest_restore"]["id"], first.0 + 1);
+    web.status_when(|status| total(operator(status, "keep"), "/keys_in_memory") == 1_000);
+    cancel(job);
+}
+
+#[test]
+fn settings_are_shown_without_secrets() {
+    let settings = [
+        ("pipeline.name", "plain"),
+        ("pipeline.global-job-parameters.database", "hunter2"),
+        ("pipeline.global-job-parameters", "a:hunter2"),
+        ("env.java.opts.all", "-Dp=hunter2"),
+        ("s3.secret-key", "hunter2"),
+        ("s3.endpoint", "http://me:hunter2@127.0.0.1:1"),
+    ];
+    let (env, server) = (watched(1, &settings), Server::new());
+    env.read_text(TextSource::socket(server.address())).lines().discard();
+    let job = start(env);
+    let shown = Web::of(&job).get("/hurtig/config");
+    assert_eq!(shown["settings"]["pipeline.name"], "plain");
+    assert_eq!(shown["settings"].as_object().unwrap().len(), settings.len() + 1);
+    assert!(!shown.to_string().contains("hunter2"), "{shown}");
+    cancel(job);
+}

@@ -53,14 +53,15 @@ impl Process {
         }
     }
 
-    /// Skips standard error up to a line with this text.
+    /// Skips standard error up to a line with this text, and returns that.
     #[track_caller]
-    pub(crate) fn wait_for_log(&mut self, text: &str) {
+    pub(crate) fn wait_for_log(&mut self, text: &str) -> String {
         let mut skipped = Vec::<String>::new();
         while !skipped.last().is_some_and(|line| line.contains(text)) {
             let line = self.stderr.recv_timeout(HANG);
             skipped.push(line.unwrap_or_else(|_| panic!("expected `{text}` in {skipped:#?}")));
         }
+        skipped.pop().unwrap()
     }
 
     pub(crate) fn has_ended(&mut self) -> bool {
