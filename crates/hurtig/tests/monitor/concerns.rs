@@ -64,8 +64,8 @@ fn the_input_that_holds_a_watermark_back_is_marked() {
     let (env, servers) = (watched(2, &[]), [Server::new(), Server::new()]);
     let [ahead, behind] = [0, 1].map(|index| {
         let times =
-            env.read_text(TextSource::socket(servers[index].address())).parse(fields::<(i64,)>);
-        times.assign_timestamps_and_watermarks(|(time,)| *time, WatermarkStrategy::monotonous())
+            env.read_text(TextSource::socket(&servers[index].address())).parse(fields::<(i64,)>);
+        times.assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |(time,)| *time)
     });
     ahead.union(behind).key_by(|_| 0).reduce("meet", |a, _| a).discard();
     let job = start(env);

@@ -20,14 +20,13 @@ fn windows(env: &Environment, server: &Server) {
         Ok(record) => emit(out, record),
         Err(error) => letters.reject(line, error, ctx, out),
     };
-    let records = env.read_text(TextSource::socket(server.address())).lines();
+    let records = env.read_text(TextSource::socket(&server.address())).lines();
     let records = records.process("parse", move |_| Ok(each(parse)));
     records.side_output(letters).discard();
     records
-        .assign_timestamps_and_watermarks(
-            |own: &(String, i64)| own.1,
-            WatermarkStrategy::monotonous(),
-        )
+        .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |own: &(String, i64)| {
+            own.1
+        })
         .process("count", move |rt| {
             let seen = rt.metrics().counter("seen");
             Ok(each(move |record: (String, i64), ctx, out| {
@@ -117,7 +116,7 @@ fn checkpoints_failures_and_restores_are_listed() {
         ("restart-strategy.fixed-delay.delay", "1ms"),
     ];
     let env = watched(2, &settings);
-    let lines = env.read_text(TextSource::socket(server.address())).lines();
+    let lines = env.read_text(TextSource::socket(&server.address())).lines();
     let kept = lines
         .try_map(|line| if line == "bad" { Err("it is <bad>".into()) } else { Ok(line) })
         .key_by(String::clone)
@@ -158,7 +157,7 @@ fn settings_are_shown_without_secrets() {
         ("s3.endpoint", "http://me:hunter2@127.0.0.1:1"),
     ];
     let (env, server) = (watched(1, &settings), Server::new());
-    env.read_text(TextSource::socket(server.address())).lines().discard();
+    env.read_text(TextSource::socket(&server.address())).lines().discard();
     let job = start(env);
     let shown = Web::of(&job).get("/hurtig/config");
     assert_eq!(shown["settings"]["pipeline.name"], "plain");
