@@ -43,6 +43,16 @@ impl Output {
         self.write(|to| writeln!(to, "{}", plain(&text.to_string())))
     }
 
+    /// Says at once what is under way, unless JSON is wanted.
+    pub(crate) fn announce(&mut self, text: impl Display) -> Result {
+        if self.is_json { Ok(()) } else { self.line(text).and_then(|()| self.flush()) }
+    }
+
+    /// Prints a result in the form that is wanted.
+    pub(crate) fn result(&mut self, text: impl Display, value: &impl Serialize) -> Result {
+        if self.is_json { self.json(value) } else { self.line(text) }
+    }
+
     /// Prints a value as one line of JSON.
     pub(crate) fn json(&mut self, value: &impl Serialize) -> Result {
         self.json_text(&serde_json::to_string(value).map_err(|e| Exit::Failed.because(e))?)
@@ -120,7 +130,7 @@ fn steers(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn plain(text: &str) -> Cow<'_, str> {
+pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     escape(text, |to, c| to.extend(c.escape_default()))
 }
 
