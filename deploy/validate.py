@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Applies the manifests to a real API server, and checks the pods that its controllers make.
 
-It needs etcd, kube-apiserver, kube-controller-manager, kubectl and openssl. All run on the loopback
-interface. There is no node, so no container starts.
+It needs etcd, kube-apiserver, kube-controller-manager, kubectl, openssl and promtool. All run on
+the loopback interface. There is no node, so no container starts.
 """
 
 import json
@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import Any
 
 MANIFESTS = Path(__file__).resolve().parent / "kubernetes"
+PROMETHEUS = MANIFESTS.with_name("prometheus")
+SCRAPED_LABEL = "app.kubernetes.io/part-of=hurtig"
 PATIENCE_SECONDS = 120
 
 
@@ -105,7 +107,39 @@ def check_pod(pod: dict[str, Any], services: dict[str, Any]) -> None:
     print(f"{metadata['name']} is process {index}, at {address}")
 
 
+def check_monitor(pod: dict[str, Any], services: dict[str, Any], secret: dict[str, Any]) -> None:
+    """Its probes must reach the monitor, and must not stop a job that is still starting."""
+    container = pod["spec"]["containers"][0]
+    flags = dict(argument.split("=", 1) for argument in container["args"])
+    ports = {own["name"]: own["containerPort"] for own in container["ports"]}
+    sources = {own["name"]: own["valueFrom"].get("secretKeyRef") for own in container["env"]}
+    service = services[pod["spec"]["subdomain"]]
+    routes = {"startupProbe": "/health", "livenessProbe": "/health", "readinessProbe": "/ready"}
+    probes = {name: container[name]["httpGet"] for name in routes}
+    label, value = SCRAPED_LABEL.split("=")
+    checks = {
+        "listen on its port `web`": flags["--web"] == f"0.0.0.0:{ports['web']}",
+        "get a token": sources["HURTIG_WEB_TOKEN"]["key"] in secret["data"],
+        "be found before it is ready": service.get("publishNotReadyAddresses"),
+        "be probed on that port": all(own["port"] == "web" for own in probes.values()),
+        "survive a slow restore": {name: own["path"] for name, own in probes.items()} == routes,
+        "be scraped": pod["metadata"]["labels"].get(label) == value,
+    }
+    for what, holds in checks.items():
+        if not holds:
+            raise SystemExit(f"{pod['metadata']['name']} would not {what}")
+
+
+def check_prometheus() -> None:
+    config = PROMETHEUS / "prometheus.yaml"
+    if SCRAPED_LABEL not in config.read_text():
+        raise SystemExit(f"{config.name} does not select {SCRAPED_LABEL}")
+    subprocess.run(["promtool", "check", "config", "--syntax-only", config], check=True)
+    subprocess.run(["promtool", "test", "rules", PROMETHEUS / "alerts.test.yaml"], check=True)
+
+
 def main() -> None:
+    check_prometheus()
     with ExitStack() as stack:
         kubectl = start_control_plane(
             Path(stack.enter_context(tempfile.TemporaryDirectory())), stack
@@ -122,8 +156,10 @@ def main() -> None:
         subprocess.run([*kubectl, *apply], check=True)
         wait_until("there are six pods", lambda: len(get("pods")) == 6)
         services = {own["metadata"]["name"]: own["spec"] for own in get("services")}
+        (secret,) = get("secrets")
         for pod in get("pods"):
             check_pod(pod, services)
+            check_monitor(pod, services, secret)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,15 @@ metadata:
   name: bounded
 spec:
   clusterIP: None
+  # No process is ready until all have found each other by these names.
   publishNotReadyAddresses: true
   selector:
     app: bounded
   ports:
     - name: cluster
       port: 7000
+    - name: web
+      port: 8081
 ---
 apiVersion: batch/v1
 kind: Job
@@ -25,6 +28,7 @@ spec:
     metadata:
       labels:
         app: bounded
+        app.kubernetes.io/part-of: hurtig
     spec:
       subdomain: bounded
       restartPolicy: OnFailure
@@ -52,6 +56,7 @@ spec:
             - --process-index=$(PROCESS_INDEX)
             - --parallelism=2
             - -Dtaskmanager.bind-host=0.0.0.0
+            - --web=0.0.0.0:8081
             - --state-dir=/shared/bounded/state
             - --input=/shared/input
             - --output=/shared/bounded/output
@@ -65,9 +70,30 @@ spec:
                 secretKeyRef:
                   name: hurtig
                   key: cluster-secret
+            - name: HURTIG_WEB_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: hurtig
+                  key: web-token
           ports:
             - name: cluster
               containerPort: 7000
+            - name: web
+              containerPort: 8081
+          # The monitor starts with `execute`. This gives the program ten minutes to get there.
+          startupProbe:
+            httpGet: { path: /health, port: web }
+            periodSeconds: 2
+            failureThreshold: 300
+          # Not /ready, or a slow restore and a wait for another process would be killed.
+          livenessProbe:
+            httpGet: { path: /health, port: web }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /ready, port: web }
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources:
             requests:
               cpu: "2"

@@ -5,12 +5,15 @@ metadata:
   name: endless
 spec:
   clusterIP: None
+  # No process is ready until all have found each other by these names.
   publishNotReadyAddresses: true
   selector:
     app: endless
   ports:
     - name: cluster
       port: 7000
+    - name: web
+      port: 8081
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -31,6 +34,7 @@ spec:
     metadata:
       labels:
         app: endless
+        app.kubernetes.io/part-of: hurtig
     spec:
       # SIGTERM takes a checkpoint first.
       terminationGracePeriodSeconds: 120
@@ -50,6 +54,7 @@ spec:
             - --process-index=$(PROCESS_INDEX)
             - --parallelism=2
             - -Dtaskmanager.bind-host=0.0.0.0
+            - --web=0.0.0.0:8081
             - --state-dir=/shared/endless/state
             - --input=tcp://events:9000
             - --output=/shared/endless/output
@@ -63,9 +68,30 @@ spec:
                 secretKeyRef:
                   name: hurtig
                   key: cluster-secret
+            - name: HURTIG_WEB_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: hurtig
+                  key: web-token
           ports:
             - name: cluster
               containerPort: 7000
+            - name: web
+              containerPort: 8081
+          # The monitor starts with `execute`. This gives the program ten minutes to get there.
+          startupProbe:
+            httpGet: { path: /health, port: web }
+            periodSeconds: 2
+            failureThreshold: 300
+          # Not /ready, or a slow restore and a wait for another process would be killed.
+          livenessProbe:
+            httpGet: { path: /health, port: web }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /ready, port: web }
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources:
             requests:
               cpu: "2"

@@ -121,7 +121,7 @@ mod guide {
     macro_rules! pages {
         ($($(#[$only:meta])? $name:ident $path:literal)*) => {$(
             $(#[$only])?
-            #[doc = include_str!(concat!("../../../", $path))]
+            #[doc = include_str!(concat!("../", $path))]
             mod $name {}
         )*};
     }

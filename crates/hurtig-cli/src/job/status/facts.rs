@@ -34,10 +34,6 @@ pub(super) fn concerns(status: &Status, room: Room) -> Vec<Vec<String>> {
         let concerns = status.concerns.iter().filter(|own| own.is_blocking == is_blocking);
         facts.add(label, concerns.map(|own| own.text.clone()));
     }
-    let bottleneck = status.operators().find(|own| Some(&own.id) == status.bottleneck.as_ref());
-    let busy =
-        |own: &Operator| format!("`{}`, {} busy", own.name, units::percent(own.busy_share()));
-    facts.add("Bottleneck *", bottleneck.map(busy));
     facts.rows
 }
 

@@ -40,7 +40,7 @@ fn row(status: &Status, stage: &Stage, operator: &Operator, room: Room) -> Vec<S
         true => operator.count(|own| own.records_out.total),
         false => operator.count(|own| own.records_in.total),
     };
-    let mark = if status.bottleneck.as_ref() == Some(&operator.id) { " *" } else { "" };
+    let mark = if status.bottleneck.as_ref() == Some(&operator.id) { " (bottleneck)" } else { "" };
     vec![
         cut(&operator.name, room.name) + mark,
         operator.instances.len().to_string(),
