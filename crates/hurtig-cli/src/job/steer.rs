@@ -96,7 +96,10 @@ impl Steering<'_> {
         let route = format!("/jobs/{id}/savepoints");
         let (request, kind) = if is_stop {
             let body = json!({"targetDirectory": folder, "drain": save == Save::AndDrain});
-            (self.trigger(&format!("/jobs/{id}/stop"), body)?, "stop-with-savepoint in detached mode")
+            (
+                self.trigger(&format!("/jobs/{id}/stop"), body)?,
+                "stop-with-savepoint in detached mode",
+            )
         } else {
             let body = json!({"target-directory": folder, "cancel-job": save == Save::AndCancel});
             (self.trigger(&route, body)?, "manual savepoint")

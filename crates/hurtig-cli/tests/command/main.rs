@@ -1,0 +1,8 @@
+//! The command, run as a user runs it.
+
+mod connection;
+mod new;
+mod running;
+mod status;
+mod steer;
+mod support;
