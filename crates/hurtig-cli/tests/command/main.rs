@@ -1,5 +1,7 @@
 //! The command, run as a user runs it.
 
+#![cfg(test)]
+
 mod connection;
 mod new;
 mod running;
