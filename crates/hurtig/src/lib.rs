@@ -29,6 +29,7 @@
 //! | share data that does not | [`Stream::into_broadcast_variable`], [`Environment::register_cached_file`] |
 //! | go by time | [`Stream::assign_timestamps_and_watermarks`], [`Timers`], [`window`], [`KeyedStream::interval_join`] |
 //! | survive failures and upgrades | [`Job`], [`OperatorStates`], [`Ttl`], [`Environment::migrate_state`] |
+//! | read, check and make savepoints | [`savepoint`] |
 //! | test a job | [`testing`] |
 //! | count | [`accumulator`], [`metrics`] |
 //! | take the standard flags | [`cli`] |
@@ -46,6 +47,7 @@ mod monitor;
 mod network;
 mod operators;
 mod runtime;
+pub mod savepoint;
 mod state;
 pub mod storage;
 mod store;

@@ -40,7 +40,7 @@ use crate::{
 /// ```
 #[doc(alias = "StreamExecutionEnvironment")]
 pub struct Environment {
-    plan: SharedPlan,
+    pub(super) plan: SharedPlan,
 }
 
 opaque_debug!(Environment);
@@ -71,7 +71,6 @@ impl Environment {
         self
     }
 
-    #[cfg(feature = "parquet")]
     pub(crate) fn config(&self) -> Config {
         self.plan.borrow().config.clone()
     }

@@ -15,6 +15,7 @@ mod keyed;
 mod plan;
 mod rolling;
 mod run;
+mod seed;
 mod sink;
 mod stream;
 mod time;

@@ -22,7 +22,7 @@ use crate::{
 const MAGIC: &[u8; 8] = b"hurtigcp";
 const VERSION: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub(crate) job: JobId,
     pub(crate) checkpoint: CheckpointId,
@@ -38,7 +38,7 @@ pub(crate) struct Manifest {
     pub(crate) operators: BTreeMap<String, SavedOperator>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SavedOperator {
     pub(crate) states: BTreeMap<String, StateInfo>,
     pub(crate) broadcast: BTreeMap<String, LayerRef>,
@@ -53,11 +53,14 @@ pub(crate) struct StateInfo {
     pub(crate) kind: String,
     /// The clock of its time to live.
     pub(crate) ttl: Option<TimeDomain>,
+    /// Its length, for readers without the job. A restore goes by the job's.
+    #[serde(default)]
+    pub(crate) ttl_millis: Option<i64>,
     /// Each migration raises it.
     pub(crate) version: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SavedInstance {
     /// Keyed state and timers, the oldest layer first.
     pub(crate) layers: Vec<LayerRef>,
@@ -109,6 +112,10 @@ impl SavedOperator {
         !self.states.is_empty() || self.transactions.is_some()
     }
 
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &LayerRef> {
+        self.instances.iter().flat_map(|instance| &instance.layers).chain(self.broadcast.values())
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         self.instances.iter().all(|instance| instance.is_finished)
     }
@@ -117,6 +124,11 @@ impl SavedOperator {
 impl Manifest {
     pub(crate) fn is_finished(&self) -> bool {
         self.operators.values().all(SavedOperator::is_finished)
+    }
+
+    /// That of the folder of a savepoint.
+    pub(crate) fn savepoint_name(&self) -> String {
+        format!("savepoint-{}-{:016x}", self.checkpoint, self.nonce)
     }
 
     /// Adds an operator's next instance, and returns the layers that the checkpoint needs for it.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fs::File,
     io,
     sync::{Arc, Mutex},
 };
@@ -13,7 +14,7 @@ use super::{
 use crate::{
     basics::{codec::Dictionary, error::Error, key_hash::KeyHash, lock::lock},
     storage::Location,
-    store::{Layer, LayerRef, Scratch, SegmentInfo},
+    store::{Layer, LayerRef, Scratch, SegmentInfo, Store},
 };
 
 pub(crate) struct Checkpoint {
@@ -24,13 +25,46 @@ pub(crate) struct Checkpoint {
     /// Each is verified and taken into the scratch folder when it is first needed, so a process of
     /// a cluster reads only its share.
     segments: BTreeMap<u64, (SegmentInfo, Mutex<Option<Layer>>)>,
+    /// Those that are read where they are.
+    held: BTreeMap<u64, Arc<File>>,
 }
 
 impl Checkpoint {
     pub(crate) fn open(path: Location, scratch: &Arc<Scratch>) -> Result<Self, Error> {
         let manifest = Manifest::read(&path)?;
         let segments = manifest.segments.iter().map(|&own| (own.id, (own, Mutex::default())));
-        Ok(Self { path, segments: segments.collect(), manifest, scratch: Arc::clone(scratch) })
+        let (segments, scratch) = (segments.collect(), Arc::clone(scratch));
+        Ok(Self { path, segments, manifest, scratch, held: BTreeMap::new() })
+    }
+
+    /// For a reader beside a job that may remove the files: opens them, or fetches those of a state
+    /// directory in a store, unless an `earlier` checkpoint has.
+    pub(crate) fn hold(&mut self, earlier: Option<Self>) -> Result<(), Error> {
+        for (id, known) in earlier.into_iter().flat_map(|earlier| earlier.segments) {
+            self.segments.entry(id).and_modify(|own| *own = known);
+        }
+        rlimit::increase_nofile_limit(u64::MAX).ok();
+        // The small ones are the first to be replaced.
+        let (mut all, mut outcome) = (self.manifest.segments.clone(), Ok(()));
+        all.sort_by_key(|segment| segment.bytes);
+        for SegmentInfo { id, .. } in all {
+            let location = self.location_of(id);
+            if let Some(path) = location.as_local() {
+                let file = File::open(path).map_err(failed("read state from", &location));
+                outcome = outcome.and(file.map(|file| drop(self.held.insert(id, file.into()))));
+            } else if !self.manifest.is_savepoint {
+                self.segment(id)?;
+            }
+        }
+        outcome
+    }
+
+    pub(crate) fn store_of(&self, layers: Vec<Layer>) -> Store {
+        Store::new(Arc::clone(&self.scratch), layers)
+    }
+
+    fn location_of(&self, segment: u64) -> Location {
+        segment_in(&self.path.parent().unwrap_or(Location::local("")), segment)
     }
 
     pub(crate) fn verify(&self) -> Result<(), Error> {
@@ -41,18 +75,20 @@ impl Checkpoint {
         Ok(self.segment(layer.segment)?.within(&(layer.first..=layer.last)))
     }
 
-    fn segment(&self, id: u64) -> Result<Layer, Error> {
+    pub(crate) fn segment(&self, id: u64) -> Result<Layer, Error> {
         let (info, adopted) = self.segments.get(&id).ok_or_else(|| {
             Error::invalid(format!("{} uses a segment that it does not list", self.path))
         })?;
-        let path = segment_in(&self.path.parent().unwrap_or(Location::local("")), id);
+        let path = self.location_of(id);
         let mut adopted = lock(adopted);
         let layer = adopted.take().map_or_else(|| self.adopt(&path, *info), Ok)?;
         Ok(adopted.insert(layer).clone())
     }
 
     fn adopt(&self, segment: &Location, info: SegmentInfo) -> Result<Layer, Error> {
-        if let Some(path) = segment.as_local() {
+        if let Some(file) = self.held.get(&info.id) {
+            return Layer::in_place(&self.scratch, (segment.address(), Arc::clone(file)), info);
+        } else if let Some(path) = segment.as_local() {
             return Layer::adopt(&self.scratch, path, info);
         }
         let folder = self.scratch.path()?;

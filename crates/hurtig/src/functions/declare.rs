@@ -88,7 +88,9 @@ impl<S> RuntimeContext<S> {
     where
         S: HasTimers,
     {
-        self.need_event_time(|| format!("timers `{name}` would never fire"))?;
+        if !self.instance.operator.is_seeded {
+            self.need_event_time(|| format!("timers `{name}` would never fire"))?;
+        }
         let id = self.ledger.declare(name, "event-time timers", None)?;
         Ok(self.timers.declare((name, id), TimeDomain::EventTime))
     }

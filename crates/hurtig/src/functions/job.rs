@@ -108,6 +108,8 @@ pub(crate) struct OperatorInfo {
     pub(crate) restores_time: bool,
     /// Whether it had finished in the restored checkpoint, and now has input that has not.
     pub(crate) is_reopened: bool,
+    /// Whether it is only being filled with state for another job. Time stands still for it.
+    pub(crate) is_seeded: bool,
     pub(crate) migrations: Vec<Migration>,
     pub(crate) parallelism: usize,
     /// The broadcast variables that it was given.

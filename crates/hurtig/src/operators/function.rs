@@ -156,7 +156,8 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
     }
 
     fn next_processing_time(&mut self) -> Option<Timestamp> {
-        self.parts.ctx.table()?.next_processing_time()
+        let has_clock = !self.parts.instance.operator.is_seeded;
+        self.parts.ctx.table().filter(|_| has_clock)?.next_processing_time()
     }
 
     fn report_accumulators(&mut self) {
@@ -249,7 +250,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
 
     /// Processing-time timers fire early and once, where Flink would drop them.
     fn finish(&mut self) -> Result {
-        if mem::replace(&mut self.is_finished, true) {
+        if self.parts.instance.operator.is_seeded || mem::replace(&mut self.is_finished, true) {
             return Ok(());
         }
         // An operator that is chained to the one that makes watermarks has not been sent the last.
@@ -279,11 +280,20 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
     }
 
     fn answer(&mut self, question: &Question) -> Result<Option<String>> {
-        match question {
-            Question::Accumulators => self.report_accumulators(),
-            Question::Key(_) | Question::BroadcastState => _ = self.keeper.states(),
-        }
-        Ok(None)
+        let Parts { ctx, instance, .. } = &mut self.parts;
+        let place = (instance.index, instance.operator.parallelism);
+        Ok(match question {
+            Question::Accumulators => {
+                self.report_accumulators();
+                None
+            }
+            Question::Key(typed) => match ctx.table() {
+                Some(table) => table.look_up(typed, place, self.keeper.states())?,
+                None => None,
+            },
+            Question::BroadcastState if instance.index > 0 => None,
+            Question::BroadcastState => Some(ctx.with_plain(|ctx| ctx.broadcast.0.to_json())?),
+        })
     }
 
     fn place(&self) -> Option<Place> {

@@ -45,7 +45,9 @@ pub(super) enum Firing {
 
 impl<F, C: OwnContext, Out: Send + 'static> Parts<F, C, Out> {
     pub(super) fn mark(&mut self, event: Event, firing: Firing) -> Result {
-        if matches!(event, Event::Watermark(watermark) if watermark <= self.now.watermark.get()) {
+        if matches!(event, Event::Watermark(watermark) if watermark <= self.now.watermark.get())
+            || self.instance.operator.is_seeded
+        {
             return Ok(());
         }
         self.go_on_firing(Firing::All)?;

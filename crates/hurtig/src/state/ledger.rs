@@ -70,7 +70,8 @@ impl Ledger {
         let migrations = || self.migrations.iter().filter(|migration| migration.state == name);
         let version = migrations().map(|migration| migration.from_version.saturating_add(1)).max();
         let ttl = expiry.map(|expiry| expiry.ttl.domain);
-        let mut info = StateInfo { kind: kind.to_owned(), ttl, version: version.unwrap_or(0) };
+        let (ttl_millis, version) = (expiry.map(|expiry| expiry.ttl.millis), version.unwrap_or(0));
+        let mut info = StateInfo { kind: kind.to_owned(), ttl, ttl_millis, version };
         if let Some(saved) = saved_states.and_then(|states| states.get(name)) {
             if saved.kind != kind {
                 return Err(Error::invalid(format!(

@@ -56,6 +56,7 @@ pub use map::Map;
 pub(crate) use operator::Redistribution;
 pub use operator::{OperatorState, OperatorStates};
 use page::Pager;
+pub(crate) use page::page_key;
 pub(crate) use small_map::SmallMap;
 pub(crate) use stored::{Migration, Reader, StateId, Stored, Writer};
 pub(crate) use table::Table;

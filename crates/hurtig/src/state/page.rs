@@ -25,7 +25,7 @@ use crate::{
 /// Starts the key of a page. No value of the codec, and so no user's key, starts with it.
 pub(super) const PAGE_PREFIX: u8 = 0xFF;
 
-pub(super) fn page_key(id: u64) -> [u8; 9] {
+pub(crate) fn page_key(id: u64) -> [u8; 9] {
     let mut key = [PAGE_PREFIX; 9];
     key[1..].copy_from_slice(&id.to_le_bytes());
     key

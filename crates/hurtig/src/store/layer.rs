@@ -1,6 +1,7 @@
 //! A range of hashes in one segment, which may have yet to be written.
 
 use std::{
+    fs::File,
     ops::RangeInclusive,
     path::Path,
     sync::{Arc, Mutex, OnceLock},
@@ -59,6 +60,15 @@ impl Layer {
         info: SegmentInfo,
     ) -> Result<Self, Error> {
         Segment::adopt(scratch, path, info).map(Self::of_segment)
+    }
+
+    /// The same, for one that is only read, from a file that is open.
+    pub(crate) fn in_place(
+        scratch: &Scratch,
+        file: (&Path, Arc<File>),
+        info: SegmentInfo,
+    ) -> Result<Self, Error> {
+        Segment::in_place(scratch, file, info).map(Self::of_segment)
     }
 
     /// The part that is within `hashes`, if any is.

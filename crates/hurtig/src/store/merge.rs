@@ -137,8 +137,7 @@ impl Cursor {
         loop {
             let mut rest = &self.blocks.buffer[self.rest.clone()];
             let Some(Entry { hash, key, value }) = Entry::read(&mut rest) else {
-                let segment = self.layer.segment()?;
-                match self.blocks.next(&segment.path, segment.info.id)? {
+                match self.blocks.next(self.layer.segment()?)? {
                     Some(block) => self.rest = block,
                     None => return Ok(false),
                 }

@@ -31,14 +31,15 @@ pub(crate) struct SegmentInfo {
     pub(crate) entries: u64,
 }
 
-/// A segment in the scratch folder. Dropping it removes it from there.
+/// A segment in the scratch folder, from which dropping it removes it, or one that is only read.
 pub(crate) struct Segment {
     pub(crate) info: SegmentInfo,
     pub(crate) path: PathBuf,
     pub(super) lookup: Lookup,
-    /// Open once it has had a look-up.
-    file: OnceLock<File>,
-    _scratch: Arc<Scratch>,
+    /// Open once it has had a look-up. One that is only read always is, since its name may go.
+    file: OnceLock<Arc<File>>,
+    /// `None` if it is only read.
+    scratch: Option<Arc<Scratch>>,
 }
 
 impl Segment {
@@ -48,7 +49,7 @@ impl Segment {
             path: scratch.path()?.join(format!("{id:016x}")),
             lookup: Lookup::new(entries, scratch.lookup_bytes),
             file: OnceLock::new(),
-            _scratch: Arc::clone(scratch),
+            scratch: Some(Arc::clone(scratch)),
         })
     }
 
@@ -58,23 +59,53 @@ impl Segment {
         path: &Path,
         info: SegmentInfo,
     ) -> Result<Self, Error> {
-        let length = fs::metadata(path).map_err(unreadable(path))?.len();
+        let file = File::open(path).map_err(unreadable(path))?;
+        let mut segment = Self::in_place(scratch, (path, Arc::new(file)), info)?;
+        let own = scratch.path()?.join(format!("{:016x}", info.id));
+        link_or_copy(path, &own).map_err(unwritable(&own))?;
+        (segment.path, segment.file) = (own, OnceLock::new());
+        segment.scratch = Some(Arc::clone(scratch));
+        Ok(segment)
+    }
+
+    /// Checks all of a checkpoint's segment, and leaves it where it is.
+    pub(super) fn in_place(
+        scratch: &Scratch,
+        (path, file): (&Path, Arc<File>),
+        info: SegmentInfo,
+    ) -> Result<Self, Error> {
+        let length = file.metadata().map_err(unreadable(path))?.len();
         if length != info.bytes || info.entries > length {
             return Err(damaged(path, length.min(info.bytes)));
         }
-        let mut segment = Self::new(scratch, info.id, info.entries as usize)?;
-        let (mut blocks, mut last) = (Blocks::new(0..length), None);
-        while let (offset, Some(body)) = (blocks.unread.start, blocks.next(path, info.id)?) {
+        let mut segment = Self {
+            info: SegmentInfo { entries: 0, ..info },
+            path: path.to_owned(),
+            lookup: Lookup::new(info.entries as usize, scratch.lookup_bytes),
+            file: file.into(),
+            scratch: None,
+        };
+        let (mut blocks, mut last, mut last_key) = (Blocks::new(0..length), None, Vec::new());
+        while let (offset, Some(body)) = (blocks.unread.start, blocks.next(&segment)?) {
             let mut body = &blocks.buffer[body];
             let mut is_first = true;
             while !body.is_empty() {
                 let entry = Entry::read(&mut body).ok_or_else(|| damaged(path, offset))?;
+                if (Some(entry.hash), entry.key) <= (last, &last_key[..]) {
+                    return Err(
+                        damaged(path, offset).with_note("its entries are out of order".into())
+                    );
+                }
+                entry.key.clone_into(&mut last_key);
                 segment.note(entry, std::mem::take(&mut is_first).then_some(offset), &mut last);
             }
         }
-        segment.info = info;
+        if segment.info != info {
+            let (found, listed) = (segment.info.entries, info.entries);
+            let counts = format!("it has {found} entries, and its manifest says {listed}");
+            return Err(damaged(path, length).with_note(counts));
+        }
         segment.lookup.flush();
-        link_or_copy(path, &segment.path).map_err(unwritable(&segment.path))?;
         Ok(segment)
     }
 
@@ -125,14 +156,16 @@ impl Segment {
     fn file(&self) -> io::Result<&File> {
         match self.file.get() {
             Some(file) => Ok(file),
-            None => File::open(&self.path).map(|file| self.file.get_or_init(|| file)),
+            None => File::open(&self.path).map(|file| &**self.file.get_or_init(|| file.into())),
         }
     }
 }
 
 impl Drop for Segment {
     fn drop(&mut self) {
-        fs::remove_file(&self.path).ok();
+        if self.scratch.is_some() {
+            fs::remove_file(&self.path).ok();
+        }
     }
 }
 
@@ -187,7 +220,7 @@ impl SegmentWriter {
     }
 }
 
-/// Reads blocks one after another. It opens the file for each read, because a restore at another
+/// Reads blocks one after another. It opens a closed file for each read, because a restore at another
 /// parallelism may have thousands of these at once.
 pub(super) struct Blocks {
     pub(super) unread: Range<u64>,
@@ -202,14 +235,15 @@ impl Blocks {
     }
 
     /// Where the next block's entries are in the buffer.
-    pub(super) fn next(&mut self, path: &Path, id: u64) -> Result<Option<Range<usize>>, Error> {
+    pub(super) fn next(&mut self, segment: &Segment) -> Result<Option<Range<usize>>, Error> {
+        let (path, id) = (&segment.path, segment.info.id);
         if self.unread.is_empty() {
             return Ok(None);
         }
-        self.fill(path, HEADER_BYTES)?;
+        self.fill(segment, HEADER_BYTES)?;
         let length =
             self.buffer[self.start..].first_chunk().map_or(0, |&length| u32::from_le_bytes(length));
-        self.fill(path, HEADER_BYTES + length as usize)?;
+        self.fill(segment, HEADER_BYTES + length as usize)?;
         let body = check_block(&self.buffer[self.start..], id, self.unread.start);
         let size = HEADER_BYTES + body.ok_or_else(|| damaged(path, self.unread.start))?.len();
         self.start += size;
@@ -217,16 +251,19 @@ impl Blocks {
         Ok(Some(self.start - size + HEADER_BYTES..self.start))
     }
 
-    fn fill(&mut self, path: &Path, needed: usize) -> Result<(), Error> {
-        let left = self.unread.end - self.unread.start;
+    fn fill(&mut self, segment: &Segment, needed: usize) -> Result<(), Error> {
+        let (path, left) = (&segment.path, self.unread.end - self.unread.start);
         if needed as u64 > left {
             return Err(damaged(path, self.unread.start));
         } else if self.buffer.len() - self.start < needed {
             self.buffer.resize((needed.max(IO_BYTES) as u64).min(left) as usize, 0);
             self.start = 0;
-            File::open(path)
-                .and_then(|file| file.read_exact_at(&mut self.buffer, self.unread.start))
-                .map_err(unreadable(path))?;
+            let mut read = |file: &File| file.read_exact_at(&mut self.buffer, self.unread.start);
+            match segment.file.get() {
+                Some(file) => read(file),
+                None => File::open(path).and_then(|file| read(&file)),
+            }
+            .map_err(unreadable(path))?;
         }
         Ok(())
     }

@@ -24,6 +24,7 @@ impl Plan {
                 "a job can have at most {MAX_OPERATORS} operators"
             )));
         }
+        self.check_seeded()?;
         self.check_names()?;
         self.check_migrations()?;
         self.check_variables()?;

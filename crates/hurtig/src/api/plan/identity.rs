@@ -53,6 +53,7 @@ impl Plan {
             let is_fed = node.inputs.iter().any(|edge| has_input[edge.tap.node]);
             has_input.push(is_fed || (node.inputs.is_empty() && !is_finished(index)));
             info.is_reopened = is_fed && is_finished(index);
+            info.is_seeded = self.seeded.contains(&index);
             info.identity = identities[index].as_str().into();
             info.is_stateful = node.is_stateful() && !node.is_async();
             info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;

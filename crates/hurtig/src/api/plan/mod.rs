@@ -54,6 +54,9 @@ pub(super) struct Plan {
     pub(super) variables: Registry<()>,
     pub(super) cache: Registry<CacheEntry>,
     pub(super) migrations: Vec<(Migration, &'static Location<'static>)>,
+    /// The nodes whose state is for another job, and whether this one is being run to save that.
+    pub(super) seeded: Vec<usize>,
+    pub(super) is_seeding: bool,
     /// What the API's bounds have revealed about the record types.
     pub(super) cloners: HashMap<TypeId, Cloner>,
     pub(super) codecs: HashMap<TypeId, Codec>,
@@ -179,6 +182,8 @@ impl Plan {
             variables: Registry::default(),
             cache,
             migrations: Vec::new(),
+            seeded: Vec::new(),
+            is_seeding: false,
             cloners: HashMap::new(),
             codecs: HashMap::new(),
         }

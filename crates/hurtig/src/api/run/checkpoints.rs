@@ -355,7 +355,7 @@ struct Savepoint {
 
 impl Savepoint {
     fn create(parent: &Location, sharing: Sharing, manifest: &Manifest) -> Result<Self, Error> {
-        let name = format!("savepoint-{}-{:016x}", manifest.checkpoint, manifest.nonce);
+        let name = manifest.savepoint_name();
         Ok(Self { folder: Folder::claim(parent.join(&name), sharing)?, is_published: false })
     }
 

@@ -335,7 +335,7 @@ fn claim_state_dir(plan: &Plan) -> Result<Option<Folder>, Error> {
 }
 
 /// For a folder that the job will need only later, when it would be too late to say so.
-fn check_writable(folder: &Path, config: &Config) -> Result<(), Error> {
+pub(super) fn check_writable(folder: &Path, config: &Config) -> Result<(), Error> {
     let folder = Location::new(folder, config)?;
     let probe = folder.create_folder().and_then(|()| match folder.as_local() {
         Some(path) => tempfile::tempfile_in(path).map(drop),

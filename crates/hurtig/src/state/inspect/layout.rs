@@ -102,6 +102,10 @@ impl Schema {
 }
 
 impl Described {
+    pub(crate) fn is_per_window(&self) -> bool {
+        self.name.ends_with(" (per window)")
+    }
+
     /// `kind` is in the words that are part of the checkpoint format.
     fn of(index: usize, name: &str, kind: &str) -> Option<Self> {
         let (mut domain, mut slices) = (None, None);

@@ -58,7 +58,7 @@ impl Report {
                 object.add("name", &state.name);
                 object.add("kind", state.kind);
                 let value = match shown.elements.first() {
-                    _ if !state.kind.is_single() || is_per_window(state) => shown.array(state),
+                    _ if !state.kind.is_single() || state.is_per_window() => shown.array(state),
                     Some((_, value)) => value.clone(),
                     None => OMITTED.to_vec(),
                 };
@@ -145,10 +145,6 @@ impl Shown {
         }
         array(self.elements.iter().map(|(_, json)| &json[..]))
     }
-}
-
-fn is_per_window(state: &Described) -> bool {
-    state.name.ends_with(" (per window)")
 }
 
 fn array<'a>(elements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {

@@ -74,6 +74,9 @@ struct Window {
 
 type Done = Result<(), Error>;
 
+/// The length and the earliest stamp of a page, or of the like part of a row.
+type Measured = Result<(usize, Timestamp), Error>;
+
 impl<'a> Item<'a> {
     fn of(state: &'a Described) -> Self {
         Self { state, window: None, part: Part::Plain, timestamp: None, stamp: None, value: None }
@@ -137,12 +140,11 @@ impl Walk<'_> {
         self.show(Item { value, stamp, ..item }).map(|()| stamp.unwrap_or(NEVER))
     }
 
-    /// `content` gives the length and the earliest stamp of what it has read.
     fn paged(
         &mut self,
         item: Item<'_>,
         bytes: &mut &[u8],
-        content: fn(&mut Self, Item<'_>, &mut &[u8]) -> Result<(usize, Timestamp), Error>,
+        content: fn(&mut Self, Item<'_>, &mut &[u8]) -> Measured,
     ) -> Done {
         self.tuple(2, bytes)?;
         self.each(bytes, |walk, bytes| {
@@ -164,7 +166,7 @@ impl Walk<'_> {
         content(self, item, bytes).map(drop)
     }
 
-    fn run(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Result<(usize, Timestamp), Error> {
+    fn run(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Measured {
         self.tuple(2, bytes)?;
         let mut values = self.skip(bytes)?;
         let (length, times) =
@@ -185,7 +187,7 @@ impl Walk<'_> {
         Ok((length, earliest))
     }
 
-    fn bucket(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Result<(usize, Timestamp), Error> {
+    fn bucket(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Measured {
         let (length, mut earliest) = (self.dictionary.sequence(bytes)?, NEVER);
         for _ in 0..length {
             self.tuple(2, bytes)?;
