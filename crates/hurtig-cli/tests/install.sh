@@ -46,7 +46,8 @@ try_project() {
     "$binary" --input input --watch --output output --state-dir state --web 127.0.0.1:0 2>job.log &
     job_id=$!
     wait_until grep 'the monitor is at' job.log
-    export HURTIG_WEB_ADDRESS=$(grep -o 'http://127.0.0.1:[0-9]*' job.log)
+    HURTIG_WEB_ADDRESS=$(grep -o 'http://127.0.0.1:[0-9]*' job.log)
+    export HURTIG_WEB_ADDRESS
     wait_until sh -c "grep -x 'ada 12000' output/*"
     "$hurtig" status
     "$hurtig" stop -p savepoints

@@ -6,7 +6,7 @@ mod list;
 mod status;
 mod steer;
 mod target;
-mod units;
+pub(crate) mod units;
 
 use std::ffi::OsString;
 
@@ -14,7 +14,7 @@ use clap::{Subcommand, ValueEnum, ValueHint};
 
 use crate::{Output, Result, failure::Exit};
 use client::Client;
-use steer::{Save, Steering};
+use steer::{Steering, Then};
 use target::Target;
 
 #[derive(Subcommand)]
@@ -130,19 +130,15 @@ pub(crate) fn run(command: Command, out: &mut Output) -> Result {
         Command::Savepoint { first, second, manner, target, dispose: None } => {
             let (id, folder) = id_and_folder(first, second);
             let folder = folder.or_else(|| target.savepoint_dir());
-            Job { id, target }.steer(out)?.save(Save::AndGoOn, folder, &manner)
+            Job { id, target }.steer(out)?.save(Then::GoOn, folder, &manner)
         }
         Command::Stop { folder, drain, manner, job } => {
             let (job, folder) = job.with_folder(folder.flatten());
-            job.steer(out)?.save(
-                if drain { Save::AndDrain } else { Save::AndStop },
-                folder,
-                &manner,
-            )
+            job.steer(out)?.save(if drain { Then::Drain } else { Then::Stop }, folder, &manner)
         }
         Command::Cancel { folder: Some(folder), job } => {
             let (job, folder) = job.with_folder(folder);
-            job.steer(out)?.save(Save::AndCancel, folder, &Manner::default())
+            job.steer(out)?.save(Then::Cancel, folder, &Manner::default())
         }
         Command::Cancel { folder: None, job } => job.steer(out)?.cancel(),
     }

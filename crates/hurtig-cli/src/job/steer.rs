@@ -20,13 +20,13 @@ pub(super) struct Steering<'a> {
     pub(super) out: &'a mut Output,
 }
 
-/// What the job does about a savepoint.
+/// What the job does after a savepoint.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Save {
-    AndGoOn,
-    AndStop,
-    AndDrain,
-    AndCancel,
+pub(super) enum Then {
+    GoOn,
+    Stop,
+    Drain,
+    Cancel,
 }
 
 #[derive(Deserialize)]
@@ -70,10 +70,10 @@ impl Steering<'_> {
         self.out.result(line, &json!({"job": id, "checkpoint": number}))
     }
 
-    pub(super) fn save(self, save: Save, folder: Option<String>, manner: &Manner) -> Result {
+    pub(super) fn save(self, then: Then, folder: Option<String>, manner: &Manner) -> Result {
         let folders = Folders::of(&self.client)?;
         let folder = folder.map(|typed| folders.for_job(&self.client, &typed)).transpose()?;
-        let is_stop = matches!(save, Save::AndStop | Save::AndDrain);
+        let is_stop = matches!(then, Then::Stop | Then::Drain);
         let has_folder = folder.is_some() || folders.savepoint_dir.is_some();
         if !(has_folder || is_stop && folders.has_state_dir) {
             return Err(Exit::Misuse.because(format!(
@@ -87,35 +87,35 @@ impl Steering<'_> {
             Format::Canonical => "CANONICAL savepoint",
             Format::Native => "NATIVE savepoint",
         };
-        self.out.announce(match save {
-            Save::AndGoOn => format!("Triggering savepoint for job {id}."),
-            Save::AndStop => format!("Suspending job \"{id}\" with a {format}."),
-            Save::AndDrain => format!("Draining job \"{id}\" with a {format}."),
-            Save::AndCancel => format!("Cancelling job {id} with {format}."),
+        self.out.announce(match then {
+            Then::GoOn => format!("Triggering savepoint for job {id}."),
+            Then::Stop => format!("Suspending job \"{id}\" with a {format}."),
+            Then::Drain => format!("Draining job \"{id}\" with a {format}."),
+            Then::Cancel => format!("Cancelling job {id} with {format}."),
         })?;
         let route = format!("/jobs/{id}/savepoints");
         let (request, kind) = if is_stop {
-            let body = json!({"targetDirectory": folder, "drain": save == Save::AndDrain});
+            let body = json!({"targetDirectory": folder, "drain": then == Then::Drain});
             (
                 self.trigger(&format!("/jobs/{id}/stop"), body)?,
                 "stop-with-savepoint in detached mode",
             )
         } else {
-            let body = json!({"target-directory": folder, "cancel-job": save == Save::AndCancel});
+            let body = json!({"target-directory": folder, "cancel-job": then == Then::Cancel});
             (self.trigger(&route, body)?, "manual savepoint")
         };
         if manner.detached {
             let line = format!("Successfully trigger {kind}, triggerId: {request}");
             return self.out.result(line, &json!({"job": id, "request": request}));
         }
-        if save == Save::AndGoOn {
+        if then == Then::GoOn {
             self.out.announce("Waiting for response...")?;
         }
         let path = self.outcome("savepoint", &route, &request)?.location;
         let path = path.ok_or_else(|| self.client.strange())?;
-        let ended = (save != Save::AndGoOn).then(|| self.end()).transpose();
-        let line = match save {
-            Save::AndCancel => format!("Cancelled job {id}. Savepoint stored in {path}."),
+        let ended = (then != Then::GoOn).then(|| self.end()).transpose();
+        let line = match then {
+            Then::Cancel => format!("Cancelled job {id}. Savepoint stored in {path}."),
             _ => format!("Savepoint completed. Path: {path}"),
         };
         // The savepoint is there, however the job has ended.

@@ -3,7 +3,7 @@
 use jiff::{Timestamp, tz::TimeZone};
 
 /// An event time can be any number, and one that is no date stays a number.
-pub(super) fn local_time(millis: i64, format: &str) -> String {
+pub(crate) fn local_time(millis: i64, format: &str) -> String {
     match Timestamp::from_millisecond(millis) {
         Ok(time) => time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string(),
         Err(_) => millis.to_string(),
@@ -11,13 +11,13 @@ pub(super) fn local_time(millis: i64, format: &str) -> String {
 }
 
 /// The time of day, with its date unless that is today's.
-pub(super) fn moment(millis: i64, now: i64) -> String {
+pub(crate) fn moment(millis: i64, now: i64) -> String {
     let is_today = local_time(millis, "%F") == local_time(now, "%F");
     local_time(millis, if is_today { "%T" } else { "%F %T" })
 }
 
 /// The two largest units of a span, whatever its sign.
-pub(super) fn span(millis: i64) -> String {
+pub(crate) fn span(millis: i64) -> String {
     const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)];
     let (millis, seconds) = (millis.unsigned_abs(), millis.unsigned_abs() / 1000);
     match UNITS.windows(2).find(|pair| seconds >= pair[0].1) {
@@ -30,20 +30,20 @@ pub(super) fn span(millis: i64) -> String {
     }
 }
 
-pub(super) fn amount(value: f64) -> String {
+pub(crate) fn amount(value: f64) -> String {
     scaled(value, 1000.0, ["", "k", "M", "G", "T"])
 }
 
-pub(super) fn bytes(count: u64) -> String {
+pub(crate) fn bytes(count: u64) -> String {
     scaled(count as f64, 1024.0, [" B", " KiB", " MiB", " GiB", " TiB"])
 }
 
-pub(super) fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
 /// `1 restart`, `2 restarts`.
-pub(super) fn counted(count: impl ToString, one: &str, many: &str) -> String {
+pub(crate) fn counted(count: impl ToString, one: &str, many: &str) -> String {
     let count = count.to_string();
     format!("{count} {}", if count == "1" { one } else { many })
 }

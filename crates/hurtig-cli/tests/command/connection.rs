@@ -12,13 +12,13 @@ use crate::{
 };
 
 fn listen() -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-    let address = listener.local_addr().expect("it is bound").to_string();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
     (listener, address)
 }
 
 fn had_no_caller(listener: &TcpListener) -> bool {
-    listener.set_nonblocking(true).expect("it is open");
+    listener.set_nonblocking(true).unwrap();
     listener.accept().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
@@ -32,7 +32,7 @@ fn against(replies: &[(&str, &str)], arguments: &[&str]) -> Ending {
     thread::spawn(move || {
         for (reply, caller) in replies.iter().zip(listener.incoming().flatten()) {
             BufReader::new(&caller).lines().map_while(Result::ok).find(String::is_empty);
-            (&caller).write_all(reply.as_bytes()).expect("the command waits for it");
+            (&caller).write_all(reply.as_bytes()).unwrap();
         }
     });
     let ending = hurtig(arguments).args(["-m", &address]).env("HURTIG_WEB_TOKEN", TOKEN).run();

@@ -1,6 +1,6 @@
 //! The command, run as a user runs it.
 
-#![cfg(test)]
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod connection;
 mod new;

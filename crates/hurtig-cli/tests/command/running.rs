@@ -26,15 +26,15 @@ impl Running {
             let result = tally(&flags).inspect_err(|error| eprintln!("{error}"));
             std::process::exit(result.is_err().into());
         }
-        let folder = TempDir::new().expect("a folder");
+        let folder = TempDir::new().unwrap();
         let mut job = this_test(flags);
         let mut process = Process::start(job.current_dir(&folder).env("HURTIG_WEB_TOKEN", TOKEN));
         let mut lines = std::iter::repeat_with(|| process.line());
         let address = lines.find_map(|line| Some(line.split_once("address ")?.1.to_owned()));
-        let address = address.expect("the lines never end");
+        let address = address.unwrap();
         let mut own = Self { process, address, id: String::new(), folder };
         wait_until("the job runs", || own.run(&["status"]).code == Some(0));
-        own.id = own.run(&["list", "--json"]).json()["id"].as_str().expect("text").to_owned();
+        own.id = own.run(&["list", "--json"]).json()["id"].as_str().unwrap().to_owned();
         own
     }
 
@@ -50,7 +50,7 @@ impl Running {
 
     /// A path in the job's working folder.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().canonicalize().expect("it exists").join(name)
+        self.folder.path().canonicalize().unwrap().join(name)
     }
 }
 

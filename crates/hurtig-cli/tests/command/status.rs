@@ -18,7 +18,7 @@ fn screen_with(job: &Running, texts: &[&str]) -> Ending {
         let words = Vec::from_iter(screen.split_whitespace()).join(" ");
         texts.iter().all(|text| words.contains(text))
     });
-    last.expect("it has looked")
+    last.unwrap()
 }
 
 #[test]

@@ -14,9 +14,9 @@ const OTHER_ID: &str = "0123456789abcdef0123456789abcdef";
 
 #[track_caller]
 fn savepoint(ending: Ending) -> PathBuf {
-    let last = ending.success().pop().expect("a line");
-    let path = last.strip_prefix("Savepoint completed. Path: ").expect("Flink's line");
-    let path = hurtig::local_path(path).expect("a local one");
+    let last = ending.success().pop().unwrap();
+    let path = last.strip_prefix("Savepoint completed. Path: ").unwrap();
+    let path = hurtig::local_path(path).unwrap();
     assert!(path.exists(), "{path:?}");
     path
 }

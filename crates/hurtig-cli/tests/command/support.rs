@@ -45,7 +45,7 @@ impl Ending {
     /// The one value that a successful command has printed.
     #[track_caller]
     pub(crate) fn json(self) -> Value {
-        serde_json::from_str(&self.success().join("\n")).expect("one value of JSON")
+        serde_json::from_str(&self.success().join("\n")).unwrap()
     }
 
     #[track_caller]

@@ -91,11 +91,14 @@ fn headline(status: &Status) -> String {
     line
 }
 
+/// The middle goes, since a name ends with its line in the source, and a message with its cause.
 fn cut(text: &str, length: usize) -> String {
-    match text.char_indices().nth(length) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
+    let count = text.chars().count();
+    if count <= length {
+        return text.to_owned();
     }
+    let (start, end) = (length / 3, count - (length - length / 3 - 1));
+    text.chars().take(start).chain(['…']).chain(text.chars().skip(end)).collect()
 }
 
 fn left_out(count: usize) -> String {
