@@ -40,6 +40,19 @@ export function operatorById(status, id) {
 }
 
 /**
+ * The sources whose records reach a stage.
+ * @param {Status} status
+ * @param {number} stage
+ */
+export function sourcesOf({ stages }, stage) {
+  const reached = new Set([stage]);
+  for (const index of reached) for (const input of stages[index].inputs) reached.add(input.stage);
+  return [...reached]
+    .flatMap((index) => stages[index].operators)
+    .filter((own) => own.kind === "source");
+}
+
+/**
  * The sum over the operators' instances.
  * @param {Operator[]} among
  * @param {(instance: OperatorInstance) => Tally} tally

@@ -69,11 +69,11 @@ export function span(milliseconds) {
 }
 
 /**
- * @param {number} at
- * @param {number} now
+ * An operator's name, without the file that the job adds to one that is not unique.
+ * @param {string} name
  */
-export function ago(at, now) {
-  return now - at < 1000 ? "just now" : `${span(now - at)} ago`;
+export function shortName(name) {
+  return name.replace(/ \([^()]*\.rs, (line \d+)\)$/, " ($1)");
 }
 
 /** @param {number} at */

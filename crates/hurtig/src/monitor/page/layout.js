@@ -2,10 +2,13 @@
 
 import { Graph, layout } from "./vendor/dagre.js";
 
-const WIDTH = 216;
+const WIDTH = 224;
 const PADDING = 5;
+const GAP = 24;
 const ROW = 28;
 const FOOTER = 47;
+/** Any more take too long to untangle. */
+const MAX_STAGES = 150;
 const LABEL = { width: 64, height: 16, labelpos: /** @type {const} */ ("c") };
 
 /**
@@ -21,14 +24,14 @@ const LABEL = { width: 64, height: 16, labelpos: /** @type {const} */ ("c") };
  * @returns {Layout}
  */
 export function arrange(stages, isAcross) {
+  if (stages.length > MAX_STAGES) return list(stages);
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir: isAcross ? "LR" : "TB", ranksep: isAcross ? 26 : 40, nodesep: 24 });
+  graph.setGraph({ rankdir: isAcross ? "LR" : "TB", ranksep: isAcross ? 22 : 32, nodesep: GAP });
   const links = stages.flatMap((own, stage) =>
     own.inputs.map((from, input) => ({ stage, input, from })),
   );
   stages.forEach((stage, index) => {
-    const height = 2 * PADDING + ROW * stage.operators.length + FOOTER;
-    graph.setNode(String(index), { width: WIDTH, height });
+    graph.setNode(String(index), { width: WIDTH, height: heightOf(stage) });
   });
   for (const { stage, input, from } of links) {
     graph.setEdge(String(from.stage), String(stage), { ...LABEL }, String(input));
@@ -71,6 +74,26 @@ export function arrange(stages, isAcross) {
   });
   const { width = 0, height = 0 } = graph.graph();
   return { width, height, boxes, edges };
+}
+
+/**
+ * One stage below the other, without edges.
+ * @param {Stage[]} stages
+ * @returns {Layout}
+ */
+function list(stages) {
+  let bottom = 0;
+  const boxes = stages.map((stage) => {
+    const box = { left: 0, top: bottom, width: WIDTH, height: heightOf(stage) };
+    bottom += box.height + GAP;
+    return box;
+  });
+  return { width: WIDTH, height: bottom - GAP, boxes, edges: [] };
+}
+
+/** @param {Stage} stage */
+function heightOf(stage) {
+  return 2 * PADDING + ROW * stage.operators.length + FOOTER;
 }
 
 /**

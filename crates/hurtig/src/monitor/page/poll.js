@@ -1,10 +1,11 @@
 // Keeps the store fresh, at the least cost to the job: nothing is asked for that is not in view.
 
 import { request } from "./api.js";
-import { hasEnded, operators } from "./figures.js";
+import { hasEnded, operators, selected } from "./figures.js";
 import { events, store, update } from "./store.js";
 
 const PERIOD = 1000;
+const MAX_REST = 3000;
 const PATIENCE = 4000;
 const HISTORY = 15 * 60_000;
 
@@ -30,12 +31,14 @@ function repeat(poll) {
     if (isRunning || document.hidden) return;
     clearTimeout(timer);
     isRunning = true;
-    const due = performance.now() + PERIOD;
+    const start = performance.now();
     try {
       await poll();
     } finally {
       isRunning = false;
-      timer = setTimeout(run, Math.max(PERIOD / 2, due - performance.now()));
+      // A job that is slow to answer, as a very large one is, gets a longer rest.
+      const took = performance.now() - start;
+      timer = setTimeout(run, Math.max(PERIOD - took, Math.min(4 * took, MAX_REST)));
     }
   };
   document.addEventListener("visibilitychange", run);
@@ -62,7 +65,9 @@ async function pollStatus() {
   const history = [...known, ...(points.value ?? [])].filter(
     (own) => own.at > status.now - HISTORY,
   );
-  update({ status, history, config, outage: null });
+  // The first choice stays, so that the details do not jump as concerns come and go.
+  const operator = selected(status, store.operator)?.id ?? null;
+  update({ status, history, config, operator, outage: null });
   if (isNew) events.dispatchEvent(new Event("navigate"));
 }
 

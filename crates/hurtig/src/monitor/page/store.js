@@ -1,5 +1,7 @@
 // All that the page knows. Views read it, and every change draws them again.
 
+import { hasEnded } from "./figures.js";
+
 /**
  * @typedef {"savepoint" | "stop" | "cancel"} Action
  *
@@ -47,6 +49,11 @@ export const store = {
   confirming: null,
   outcome: null,
 };
+
+/** Whether the status is that of a job that is at work now. */
+export function isLive() {
+  return store.status !== null && store.outage === null && !hasEnded(store.status);
+}
 
 /** It fires `change`, and `navigate` when another tab is shown. */
 export const events = new EventTarget();

@@ -2,8 +2,7 @@
 
 import { request, save } from "../api.js";
 import { el } from "../dom.js";
-import { hasEnded } from "../figures.js";
-import { store, update } from "../store.js";
+import { isLive, store, update } from "../store.js";
 import { sentence } from "./widgets.js";
 
 /** @typedef {import("../store.js").Action} Action */
@@ -38,7 +37,7 @@ const WORDS = {
 /** @param {Status} status */
 export function buttons(status) {
   const isPending = store.outcome !== null && !store.outcome.answer;
-  const canCancel = store.outage === null && !hasEnded(status);
+  const canCancel = isLive();
   const canSave = canCancel && status.state === "RUNNING" && !isPending;
   /** @type {(action: Action, isEnabled: boolean) => Child} */
   const button = (action, isEnabled) =>
@@ -167,8 +166,10 @@ export function outcome() {
 function report({ action, answer }) {
   const { pending, done, failed } = WORDS[action];
   if (!answer) return el("div.line.info", el("strong", pending), el("p", "Waiting for the job…"));
+  // A failure comes as Flink's clients want it, after the name of a class.
+  const cause = answer.error?.replace(/^hurtig\.\w+: /, "");
   const dismiss = el("button.link", { onClick: () => update({ outcome: null }) }, "Dismiss");
-  return answer.error === undefined
+  return cause === undefined
     ? el("div.line.good", el("strong", done), el("p.data", answer.value), dismiss)
-    : el("div.line.bad", el("strong", failed), el("p", sentence(answer.error)), dismiss);
+    : el("div.line.bad", el("strong", failed), el("p", sentence(cause)), dismiss);
 }

@@ -1,9 +1,8 @@
 // The whole page, the most urgent first.
 
 import { el } from "../dom.js";
-import { hasEnded } from "../figures.js";
 import { plural } from "../format.js";
-import { store } from "../store.js";
+import { isLive, store } from "../store.js";
 import { h } from "../vendor/preact.js";
 import { confirmation, outcome } from "./actions.js";
 import { Charts } from "./charts.js";
@@ -14,13 +13,12 @@ import { totals } from "./totals.js";
 import { verdict } from "./verdict.js";
 
 export function app() {
-  const { status, outage, history } = store;
-  const isStale = status && (outage !== null || hasEnded(status));
+  const { status, history } = store;
   return [
     header(),
     el(
       "main",
-      { class: [isStale && "stale", outage !== null && "unreachable"].filter(Boolean).join(" ") },
+      { class: !isLive() && "stale" },
       outcome(),
       verdict(),
       status && [
@@ -36,10 +34,10 @@ export function app() {
 
 /** It tells the state from among other tabs. */
 export function title() {
-  const { status, outage } = store;
+  const { status } = store;
   if (!status) return "hurtig";
   // A hidden page asks for nothing, so it cannot vouch for the state.
   if (document.hidden) return status.name;
-  const concerns = outage === null && !hasEnded(status) ? status.concerns.length : 0;
+  const concerns = isLive() ? status.concerns.length : 0;
   return `${status.name} · ${concerns ? plural(concerns, "concern") : condition().word}`;
 }

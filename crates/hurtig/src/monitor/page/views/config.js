@@ -1,9 +1,8 @@
 // The job's settings, which come without secrets, and its processes.
 
 import { el } from "../dom.js";
-import { ago } from "../format.js";
 import { store } from "../store.js";
-import { block, empty, problem, table } from "./widgets.js";
+import { ago, block, empty, problem, table } from "./widgets.js";
 
 /** @param {Status} status */
 export function configPanel({ processes, now }) {
@@ -18,7 +17,7 @@ export function configPanel({ processes, now }) {
         ["Host", (own) => own.host, "text"],
         ["Workers", (own) => own.workers, "number"],
         [
-          "Figures from",
+          "Last heard",
           (own) => (own.heard_at === null ? "none yet" : ago(own.heard_at, now)),
           "number",
         ],

@@ -1,8 +1,9 @@
 // What has ended the job's attempts.
 
 import { el } from "../dom.js";
-import { ago, date } from "../format.js";
-import { empty, more } from "./widgets.js";
+import { date } from "../format.js";
+import { isLive } from "../store.js";
+import { ago, empty, more } from "./widgets.js";
 
 /** @param {Status} status */
 export function failuresPanel(status) {
@@ -16,7 +17,7 @@ export function failuresPanel(status) {
         "header.heading",
         el("span.pill.bad", kind),
         operator && el("code", operator),
-        el("span.muted", `${date(at)} · ${ago(at, now)}`),
+        el("span.muted", date(at), isLive() && ` · ${ago(at, now)}`),
       ),
       el("pre.data", message),
     ),

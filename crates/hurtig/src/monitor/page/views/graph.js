@@ -1,16 +1,23 @@
 // The job's stages, each with its operators, and the edges between them.
 
 import { el } from "../dom.js";
-import { combined, most, selected, share, work } from "../figures.js";
-import { rate } from "../format.js";
+import { combined, most, share, work } from "../figures.js";
+import { rate, shortName } from "../format.js";
 import { arrange } from "../layout.js";
 import { navigate, store } from "../store.js";
 import { Component, createRef } from "../vendor/preact.js";
 import { meter } from "./widgets.js";
 
-/** Any smaller is hard to read, so the graph turns downwards, and then scrolls. */
-const MIN_SCALE = 0.72;
+/** @typedef {import("../layout.js").Layout} Layout */
+
+/** Any smaller is hard to read, so the graph scrolls. */
+const MIN_SCALE = 0.7;
 const MAX_SCALE = 1.1;
+/** The charts make way for the graph before it shrinks below this. */
+const GOOD_SCALE = 0.85;
+/** What the frame has room for, and what its padding and scroll bar take of the width. */
+const MAX_HEIGHT = 556;
+const MARGIN = 50;
 
 const ICONS = {
   source: "M2 2v8l8-4z",
@@ -18,20 +25,46 @@ const ICONS = {
   sink: "M2.5 2.5h7v7h-7z",
 };
 
-/** @type {typeof Component<{ status: Status }, { room: number }>} */
+/** @type {typeof Component<{ status: Status }, { room: number, pageRoom: number }>} */
 const Base = Component;
 
 export class JobGraph extends Base {
-  state = { room: 0 };
+  /** The width inside the frame, and what that would be without the charts beside it. */
+  state = { room: 0, pageRoom: 0 };
   /** @type {import("preact").RefObject<HTMLElement | null>} */
   frame = createRef();
-  observer = new ResizeObserver(([entry]) => this.setState({ room: entry.contentRect.width }));
+  observer = new ResizeObserver(([{ target, contentRect }]) => {
+    const pageRoom = (target.closest(".overview")?.clientWidth ?? 0) - MARGIN;
+    this.setState({ room: contentRect.width, pageRoom });
+  });
   shape = "";
-  /** @type {import("../layout.js").Layout[]} Across, and down. */
+  /** @type {Layout[]} Across, and down. */
   layouts = [];
+  /** @type {Element | null} The selected operator, when it was last brought into view. */
+  revealed = null;
 
   componentDidMount() {
     if (this.frame.current) this.observer.observe(this.frame.current);
+  }
+
+  componentDidUpdate() {
+    const frame = this.frame.current;
+    const chosen = frame?.querySelector("[aria-pressed=true]");
+    if (!frame || !chosen || chosen === this.revealed) return;
+    this.revealed = chosen;
+    // `scrollIntoView` would move the page too.
+    const [own, view] = [chosen, frame].map((element) => element.getBoundingClientRect());
+    if (
+      own.left < view.left ||
+      own.right > view.right ||
+      own.top < view.top ||
+      own.bottom > view.bottom
+    ) {
+      frame.scrollBy(
+        own.x - view.x - (view.width - own.width) / 2,
+        own.y - view.y - view.height / 2,
+      );
+    }
   }
 
   componentWillUnmount() {
@@ -39,26 +72,25 @@ export class JobGraph extends Base {
   }
 
   render() {
-    const { status } = this.props;
+    const layout = this.state.room > 0 && this.props.status.stages.length > 0 && this.layout();
     return el(
       "section.card.graph",
-      { "aria-label": "Job graph" },
+      {
+        "aria-label": "Job graph",
+        style: pixels({ flexBasis: (layout ? layout.width * GOOD_SCALE : 0) + MARGIN }),
+      },
       el(
         "header",
         el("h2", "Job graph"),
-        el("span.muted", "Times are of each stage's worst instance"),
+        el("span.muted", "A meter shows the stage's highest instance"),
       ),
-      el(
-        "div.frame",
-        { ref: this.frame },
-        this.state.room > 0 && status.stages.length > 0 && this.drawing(),
-      ),
+      el("div.frame", { ref: this.frame }, layout && this.drawing(layout)),
     );
   }
 
-  drawing() {
-    const { status } = this.props;
-    const { stages } = status;
+  /** Across if that fits, and else the one that comes closer. */
+  layout() {
+    const { stages } = this.props.status;
     const shape = JSON.stringify(
       stages.map((own) => [
         own.operators.map(({ id }) => id),
@@ -69,13 +101,18 @@ export class JobGraph extends Base {
       this.shape = shape;
       this.layouts = [arrange(stages, true), arrange(stages, false)];
     }
-    const { room } = this.state;
     const [across, down] = this.layouts;
-    const { width, height, boxes, edges } =
-      across.width * MIN_SCALE <= room || across.width < down.width ? across : down;
-    const scale = Math.min(MAX_SCALE, Math.max(MIN_SCALE, Math.floor((room / width) * 100) / 100));
-    const chosen = store.tab === "operator" ? selected(status, store.operator) : undefined;
+    const { pageRoom } = this.state;
+    const fits = across.width * MIN_SCALE <= pageRoom;
+    return fits || fit(across, pageRoom) > fit(down, pageRoom) ? across : down;
+  }
 
+  /** @param {Layout} layout */
+  drawing(layout) {
+    const { status } = this.props;
+    const { width, height, boxes, edges } = layout;
+    const scale = Math.min(MAX_SCALE, Math.max(MIN_SCALE, fit(layout, this.state.room)));
+    const chosen = store.tab === "operator" ? store.operator : null;
     return el(
       "div.extent",
       { style: pixels({ width: width * scale, height: height * scale }) },
@@ -85,12 +122,21 @@ export class JobGraph extends Base {
         el(
           "svg",
           { width, height, "aria-hidden": true },
-          edges.map((own) => edge(own, stages)),
+          edges.map((own) => edge(own, status.stages)),
         ),
-        stages.map((stage, index) => box(stage, boxes[index], status, chosen)),
+        status.stages.map((stage, index) => box(stage, boxes[index], status, chosen)),
       ),
     );
   }
+}
+
+/**
+ * The scale at which all of a layout is in view.
+ * @param {Layout} layout
+ * @param {number} room
+ */
+function fit({ width, height }, room) {
+  return Math.floor(Math.min(room / width, MAX_HEIGHT / height) * 100) / 100;
 }
 
 /**
@@ -117,7 +163,7 @@ function edge({ stage, input, path, tip, label }, stages) {
  * @param {Stage} stage
  * @param {import("../layout.js").Box} place
  * @param {Status} status
- * @param {Operator | undefined} chosen
+ * @param {string | null} chosen
  */
 function box({ id, name, operators, instances }, place, status, chosen) {
   const concerns = status.concerns.filter((own) => operators.some(({ id }) => id === own.operator));
@@ -134,7 +180,7 @@ function box({ id, name, operators, instances }, place, status, chosen) {
     { key: id, role: "group", "aria-label": name, class: tone, style: pixels(place) },
     flag && el("span.flag", flag),
     el("span.width", { title: "Instances" }, `×${instances.length}`),
-    operators.map((operator) => row(operator, status, operator === chosen)),
+    operators.map((operator) => row(operator, status, operator.id === chosen)),
     el(
       "div.load",
       el("span", "Busy"),
@@ -165,7 +211,7 @@ function row(operator, status, isChosen) {
     "button.operator",
     { title: name, class: tone, "aria-pressed": isChosen, onClick: () => navigate("operator", id) },
     el("svg", { viewBox: "0 0 12 12", "aria-hidden": true }, el("path", { d: ICONS[kind] })),
-    el("span.name", name),
+    el("span.name", shortName(name)),
     el("span.rate", { class: per_second === 0 && "muted" }, rate(per_second)),
   );
 }

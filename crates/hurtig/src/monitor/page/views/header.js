@@ -2,8 +2,8 @@
 
 import { el } from "../dom.js";
 import { hasEnded, sum } from "../figures.js";
-import { plural, span } from "../format.js";
-import { store } from "../store.js";
+import { clock, plural, span } from "../format.js";
+import { isLive, store } from "../store.js";
 import { buttons } from "./actions.js";
 import { capitalized } from "./widgets.js";
 
@@ -27,7 +27,7 @@ export function condition() {
 }
 
 export function header() {
-  const { status, outage } = store;
+  const { status } = store;
   const { word, tone } = condition();
   return el(
     "header.top",
@@ -37,7 +37,7 @@ export function header() {
       el("h1", { title: status?.name }, status?.name ?? "hurtig"),
       el("span.pill", { class: tone, role: "status" }, word),
     ),
-    el("span.muted.about", status && outage === null && !hasEnded(status) && about(status)),
+    el("span.muted.about", status && (isLive() ? about(status) : `as of ${clock(status.now)}`)),
     status && buttons(status),
   );
 }

@@ -1,7 +1,7 @@
 // The selected operator: its totals, heaviest keys and metrics.
 
 import { el } from "../dom.js";
-import { combined, most, selected, share, sum } from "../figures.js";
+import { combined, most, operatorById, share, sum } from "../figures.js";
 import { bytes, count, NONE, percent, plural, rate, span } from "../format.js";
 import { store } from "../store.js";
 import { instancesBlock } from "./instances.js";
@@ -11,18 +11,21 @@ import { reveal } from "./tabs.js";
 import { watermarksBlock } from "./watermarks.js";
 import { block, empty, fact, meter, table } from "./widgets.js";
 
+const MAX_KEYS = 5;
+
 /** @param {Status} status */
 export function operatorPanel(status) {
-  const operator = selected(status, store.operator);
+  const operator = operatorById(status, store.operator);
   const stage = status.stages.find((own) => own.operators.some((other) => other === operator));
   if (!operator || !stage) return empty("The job has no operators yet.");
+  const chain = stage.operators.length > 1 ? ` in the stage ${stage.name}` : "";
   return el(
     "div.live",
     el(
       "header.heading",
       el("h2", operator.name),
       operator.id === status.bottleneck && el("span.pill.warn", "Bottleneck"),
-      el("span.muted", `${operator.is_keyed ? "keyed " : ""}${operator.kind} in ${stage.name}`),
+      el("span.muted", `${operator.is_keyed ? "keyed " : ""}${operator.kind}${chain}`),
     ),
     facts(operator),
     el(
@@ -61,9 +64,9 @@ function facts(operator) {
     timers.total > 0 &&
       fact("Timers fired", rate(timers.per_second), plural(timers.total, "timer")),
     (operator.has_event_time || late > 0) &&
-      fact("Late", count(late), "records", late > 0 && "warn"),
+      fact("Late", count(late), "dropped", late > 0 && "warn"),
     future > 0 && fact("From the future", count(future), "records", "warn"),
-    fact("Dead letters", count(dead), "records", dead > 0 && "warn"),
+    fact("Dead letters", count(dead), "set aside", dead > 0 && "warn"),
   );
 }
 
@@ -83,10 +86,10 @@ function heavyKeys({ id, heavy_keys }) {
       ? empty("No key stands out.")
       : table(
           "Heaviest keys",
-          heavy_keys,
+          heavy_keys.slice(0, MAX_KEYS),
           [
             ["Key", (own) => link(own.key), "text"],
-            ["Share of records", (own) => meter(own.share), "wide"],
+            ["Share", (own) => meter(own.share), "wide bar"],
             ["Instance", (own) => own.instance, "number"],
           ],
           (own) => `${own.instance} ${own.key}`,

@@ -2,9 +2,9 @@
 
 import { el } from "../dom.js";
 import { combined, operators, sum } from "../figures.js";
-import { ago, bytes, count, NONE, percent, plural, rate, span } from "../format.js";
+import { bytes, count, NONE, percent, plural, rate, span } from "../format.js";
 import { store } from "../store.js";
-import { fact } from "./widgets.js";
+import { ago, fact } from "./widgets.js";
 
 /** @param {Status} status */
 export function totals(status) {
@@ -24,8 +24,8 @@ export function totals(status) {
     progress !== null && fact("Progress", percent(progress), "of the input"),
     fact("Read", rate(read.per_second), plural(read.total, "record")),
     fact("Written", rate(written.per_second), plural(written.total, "record")),
-    fact("Late", count(late), "behind the watermark", late > 0 && "warn"),
-    fact("Dead letters", count(dead), "bad records set aside", dead > 0 && "warn"),
+    fact("Late", count(late), "records dropped", late > 0 && "warn"),
+    fact("Dead letters", count(dead), "records set aside", dead > 0 && "warn"),
     saved
       ? fact(
           saved.is_savepoint ? "Last savepoint" : "Last checkpoint",

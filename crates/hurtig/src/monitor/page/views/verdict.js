@@ -1,8 +1,8 @@
 // What someone on call needs first: whether the job is well, and if not, why.
 
 import { el } from "../dom.js";
-import { combined, hasEnded, most, operatorById, operators, share } from "../figures.js";
-import { date, percent } from "../format.js";
+import { combined, hasEnded, operators } from "../figures.js";
+import { date } from "../format.js";
 import { store } from "../store.js";
 import { reveal } from "./tabs.js";
 import { sentence } from "./widgets.js";
@@ -30,15 +30,6 @@ function lines(status, outage) {
         : "Warning";
     return line(is_blocking ? "bad" : "warn", heading, sentence(text), show(operator));
   });
-  const bottleneck = operatorById(status, status.bottleneck);
-  if (bottleneck && !status.concerns.some((own) => own.operator === bottleneck.id)) {
-    const busy = percent(most(bottleneck.instances, (own) => share(own.busy)));
-    const text = [
-      el("code", bottleneck.name),
-      ` limits the job's speed. It is busy ${busy} of the time.`,
-    ];
-    all.push(line("warn", "Bottleneck", text, show(bottleneck.id)));
-  }
   return all.length > 0 ? all : calm(status);
 }
 

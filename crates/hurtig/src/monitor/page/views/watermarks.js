@@ -1,8 +1,8 @@
 // How far event time has come at an operator, and what holds it back.
 
 import { el } from "../dom.js";
-import { least, operatorById } from "../figures.js";
-import { END_OF_TIME, instant, NONE, span } from "../format.js";
+import { least, operatorById, sourcesOf } from "../figures.js";
+import { END_OF_TIME, instant, NONE, shortName, span } from "../format.js";
 import { block, table } from "./widgets.js";
 
 /** @typedef {{ name: Child, watermark: number | null, remark?: Child }} Row */
@@ -23,7 +23,14 @@ export function watermarksBlock(operator, stage, status) {
     const remark = input.holds_watermark
       ? el("span.pill.info", "holds it back")
       : isIdle && el("span.pill.plain", "idle");
-    const name = ["From ", el("code", operatorById(status, input.operator)?.name)];
+    const sender = operatorById(status, input.operator);
+    const origins = sourcesOf(status, input.stage).filter((own) => own !== sender);
+    const name = [
+      "From ",
+      el("code", shortName(sender?.name ?? "")),
+      origins.length > 0 &&
+        el("span.muted", ` fed by ${origins.map((own) => shortName(own.name)).join(", ")}`),
+    ];
     return [{ name, watermark: all.length > 0 ? watermark : null, remark }];
   });
   if (operator.kind !== "sink") {
@@ -50,7 +57,7 @@ export function watermarksBlock(operator, stage, status) {
       [
         "Watermark",
         (row) => el("span", { title: row.watermark }, instant(row.watermark)),
-        "number",
+        "number time",
       ],
       ["Lag", lag, "number"],
     ]),

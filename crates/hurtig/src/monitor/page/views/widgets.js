@@ -2,7 +2,8 @@
 
 import { el } from "../dom.js";
 import { most } from "../figures.js";
-import { count, percent } from "../format.js";
+import { clock, count, percent, span } from "../format.js";
+import { isLive } from "../store.js";
 
 /**
  * @param {string} label
@@ -47,6 +48,16 @@ export function sentence(text) {
   const parts = text.replace(/^[a-z]+\b(?![-.:_])/, capitalized).split("`");
   if (parts.length % 2 === 0) return text;
   return parts.map((part, index) => (index % 2 ? el("code", part) : part));
+}
+
+/**
+ * An age is only true while the figures are live.
+ * @param {number} at
+ * @param {number} now
+ */
+export function ago(at, now) {
+  if (!isLive()) return `at ${clock(at)}`;
+  return now - at < 1000 ? "just now" : `${span(now - at)} ago`;
 }
 
 /** @param {string} word */
