@@ -12,7 +12,7 @@ import { meter } from "./widgets.js";
 
 /** Any smaller is hard to read, so the graph scrolls. */
 const MIN_SCALE = 0.7;
-const MAX_SCALE = 1.1;
+const MAX_SCALE = 1;
 /** The charts make way for the graph before it shrinks below this. */
 const GOOD_SCALE = 0.85;
 /** What the frame has room for, and what its padding and scroll bar take of the width. */
@@ -155,7 +155,10 @@ function edge({ stage, input, path, tip, label }, stages) {
     el("path.wire", { d: path }),
     el("path.tip", { d: tip }),
     el("text", label, strategy.toLowerCase()),
-    holds_watermark && el("text", { x: label.x, y: label.y + 13 }, "holds watermark"),
+    holds_watermark &&
+      ["holds", "watermark"].map((word, line) =>
+        el("text", { x: label.x, y: label.y + 15 + 13 * line }, word),
+      ),
   );
 }
 
@@ -206,10 +209,15 @@ function row(operator, status, isChosen) {
   const { id, name, kind } = operator;
   const concern = status.concerns.find((own) => own.operator === id);
   const tone = concern?.is_blocking ? "bad" : (concern || id === status.bottleneck) && "warn";
+  const onClick = () => {
+    navigate("operator", id);
+    // In a small window nothing else would show that the click has done something.
+    document.querySelector(".panel .facts")?.scrollIntoView({ block: "nearest" });
+  };
   const { per_second } = combined([operator], work(operator));
   return el(
     "button.operator",
-    { title: name, class: tone, "aria-pressed": isChosen, onClick: () => navigate("operator", id) },
+    { title: name, class: tone, "aria-pressed": isChosen, onClick },
     el("svg", { viewBox: "0 0 12 12", "aria-hidden": true }, el("path", { d: ICONS[kind] })),
     el("span.name", shortName(name)),
     el("span.rate", { class: per_second === 0 && "muted" }, rate(per_second)),
