@@ -20,7 +20,7 @@ fn windows(env: &Environment, server: &Server) {
         Ok(record) => emit(out, record),
         Err(error) => letters.reject(line, error, ctx, out),
     };
-    let records = env.read_text(TextSource::socket(&server.address())).lines();
+    let records = env.read_text(TextSource::socket(&server.address()).named("lines")).lines();
     let records = records.process("parse", move |_| Ok(each(parse)));
     records.side_output(letters).discard();
     records
@@ -154,7 +154,7 @@ fn settings_are_shown_without_secrets() {
         ("pipeline.global-job-parameters", "a:hunter2"),
         ("env.java.opts.all", "-Dp=hunter2"),
         ("s3.secret-key", "hunter2"),
-        ("s3.endpoint", "http://me:hunter2@127.0.0.1:1"),
+        ("state.backend.type", "hashmap"),
     ];
     let (env, server) = (watched(1, &settings), Server::new());
     env.read_text(TextSource::socket(&server.address())).lines().discard();
