@@ -111,6 +111,12 @@ impl Call {
         self.values(name).next().map(|text| parse("query", name, text)).transpose()
     }
 
+    /// A parameter whose values are separated by commas. It may be repeated too.
+    pub(super) fn list<T: FromStr>(&self, name: &str) -> Result<Vec<T>, Refusal> {
+        let items = self.values(name).flat_map(|text| text.split(',')).map(str::trim);
+        items.filter(|item| !item.is_empty()).map(|item| parse("query", name, item)).collect()
+    }
+
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         self.query.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
     }

@@ -7,6 +7,7 @@ mod call;
 mod connections;
 mod flink;
 mod guard;
+mod metrics;
 mod own;
 mod page;
 mod reply;
@@ -132,6 +133,9 @@ fn spawn(
 fn routes(shared: &Arc<Shared>) -> Router {
     let probes = own::probes().with_state(Arc::clone(shared));
     if shared.subject.config().process_index() > 0 {
+        // Prometheus may have been told to scrape every process.
+        let metrics = call::get(|_| reply::text(metrics::CONTENT_TYPE, String::new()));
+        let probes = probes.route("/metrics", metrics.with_state(Arc::clone(shared)));
         return probes.fallback(reply::not_the_first_process);
     }
     let flink = flink::routes();

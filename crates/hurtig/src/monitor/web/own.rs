@@ -1,10 +1,11 @@
-//! The routes that Flink lacks: probes, and what the page and the command show.
+//! The routes that Flink lacks: probes, Prometheus' metrics, and what the page and the command show.
 
 use serde_json::json;
 
 use super::{
     call::{Call, Routes, get},
     flink::absolute,
+    metrics,
     reply::{self, Refusal, Reply},
 };
 use crate::{Secret, flow::Question, monitor::status::JobState};
@@ -22,6 +23,7 @@ pub(super) fn probes() -> Routes {
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .route("/metrics", get(scrape))
         .route("/hurtig/status", get(|call| reply::json(&call.subject().status())))
         .route("/hurtig/history", get(history))
         .route("/hurtig/accumulators", get(accumulators))
@@ -35,6 +37,10 @@ fn ready(call: &Call) -> Reply {
         JobState::Running => reply::json(&json!({ "status": JobState::Running })),
         other => Err(Refusal::unavailable(format!("the job is {other:?}").to_lowercase())),
     }
+}
+
+fn scrape(call: &Call) -> Reply {
+    reply::text(metrics::CONTENT_TYPE, metrics::exposition(&call.subject().status()))
 }
 
 fn history(call: &Call) -> Reply {

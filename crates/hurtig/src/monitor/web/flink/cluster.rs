@@ -1,23 +1,72 @@
 //! The routes about the cluster as a whole.
 
+use jiff::Zoned;
 use serde_json::{Map, json};
 
-use super::states::count;
-use crate::monitor::web::{
-    call::Call,
-    reply::{self, Reply},
+use super::states::{JOB_TYPE, count, task_manager_id};
+use crate::monitor::{
+    status::{JobState, Process},
+    web::{
+        call::Call,
+        reply::{self, Reply},
+    },
 };
+
+/// The one whose API this is. Tools choose their requests by it.
+const FLINK_VERSION: &str = "2.3.0";
+const REVISION: &str = concat!("hurtig ", env!("CARGO_PKG_VERSION"));
+
+pub(super) fn overview(call: &Call) -> Reply {
+    let job = call.subject().status();
+    reply::json(&json!({
+        "taskmanagers": job.processes.len(),
+        "slots-total": job.slots(),
+        "slots-available": 0,
+        "jobs-running": u8::from(!job.state.is_final()),
+        "jobs-finished": u8::from(job.state == JobState::Finished),
+        "jobs-cancelled": u8::from(job.state == JobState::Canceled),
+        "jobs-failed": u8::from(job.state == JobState::Failed),
+        "flink-version": FLINK_VERSION,
+        "flink-commit": REVISION,
+    }))
+}
+
+pub(super) fn config(_: &Call) -> Reply {
+    let now = Zoned::now();
+    reply::json(&json!({
+        "refresh-interval": 1000,
+        "timezone-name": now.time_zone().iana_name().unwrap_or("unknown"),
+        "timezone-offset": now.offset().seconds() * 1000,
+        "flink-version": FLINK_VERSION,
+        "flink-revision": REVISION,
+        "features": {
+            "web-submit": false,
+            "web-cancel": true,
+            "web-rescale": false,
+            "web-history": false,
+        },
+    }))
+}
+
+pub(super) fn settings(call: &Call) -> Reply {
+    let settings = call.subject().config().shown().iter();
+    reply::json(&Vec::from_iter(settings.map(|(key, value)| json!({ "key": key, "value": value }))))
+}
+
+pub(super) fn jobs(call: &Call) -> Reply {
+    let job = call.subject().status();
+    reply::json(&json!({ "jobs": [{ "id": job.id, "status": job.state }] }))
+}
 
 pub(super) fn jobs_overview(call: &Call) -> Reply {
     let job = call.subject().status();
     let counts = count(job.stages.iter().flat_map(|stage| job.task_states(stage)));
     let mut tasks = Map::from_iter(counts.into_iter().map(|(name, n)| (name.to_lowercase(), n)));
-    let total: usize = job.stages.iter().map(|stage| stage.instances.len()).sum();
-    tasks.insert("total".into(), total.into());
+    tasks.insert("total".into(), job.task_count().into());
     reply::json(&json!({ "jobs": [{
         "jid": job.id,
         "name": job.name,
-        "jobType": job.job_type(),
+        "jobType": JOB_TYPE,
         "schedulerType": "Default",
         "state": job.state,
         "start-time": job.start_time(),
@@ -27,4 +76,24 @@ pub(super) fn jobs_overview(call: &Call) -> Reply {
         "tasks": tasks,
         "pending-operators": 0,
     }]}))
+}
+
+pub(super) fn task_managers(call: &Call) -> Reply {
+    let (job, hosts) = (call.subject().status(), call.subject().config().hosts());
+    let describe = |(index, process): (usize, &Process)| {
+        let tasks = job.stages.iter().flat_map(|stage| &stage.instances);
+        json!({
+            "id": task_manager_id(index),
+            "path": process.host,
+            "dataPort": hosts.get(index).map_or(-1, |host| i32::from(host.port)),
+            "jmxPort": -1,
+            // Despite its name, Flink gives a point in time.
+            "timeSinceLastHeartbeat": process.heard_at.unwrap_or(-1),
+            "slotsNumber": process.workers,
+            "freeSlots": 0,
+            "assignedTasks": tasks.filter(|task| task.process == index).count(),
+        })
+    };
+    let all = Vec::from_iter(job.processes.iter().enumerate().map(describe));
+    reply::json(&json!({ "taskmanagers": all }))
 }

@@ -84,7 +84,7 @@ fn unusable(path: &Path) -> impl FnOnce(io::Error) -> Error {
 }
 
 /// A path as Flink gives it, and as `--from-savepoint` takes it.
-pub(super) fn uri(path: &str) -> String {
+pub(in crate::monitor::web) fn uri(path: &str) -> String {
     match absolute(path.as_ref()) {
         Ok(local) if !is_remote(&local) => {
             format!("file:{}", local.to_string_lossy().replace('%', "%25"))

@@ -1,36 +1,69 @@
 //! Flink's REST API, as that of a cluster with one job. A stage is a vertex, an instance of it is a
 //! subtask, and a process is a task manager.
 
+mod accumulators;
+mod checkpoints;
 mod cluster;
 mod folders;
+mod java;
+mod jobs;
+mod metrics;
 mod operations;
 mod states;
-mod throwable;
 mod triggers;
 
 use std::{fmt, str::FromStr};
 
 use serde::Deserialize;
 
-pub(super) use self::{folders::absolute, triggers::Triggers};
+pub(super) use self::{
+    folders::{absolute, uri},
+    states::task_manager_id,
+    triggers::Triggers,
+};
 use super::{
     call::{Call, Routes, get, patch, post},
     reply::Refusal,
 };
-use crate::monitor::status::Status;
+use crate::monitor::status::{Stage, Status};
 
 pub(super) fn routes() -> Routes {
+    let vertex = Routes::new()
+        .route("/", get(jobs::vertex_details))
+        .route("/accumulators", get(accumulators::of_vertex))
+        .route("/backpressure", get(jobs::back_pressure))
+        .route("/metrics", get(metrics::of_vertex))
+        .route("/subtasks/metrics", get(metrics::over_subtasks))
+        .route("/subtasks/{subtaskindex}", get(jobs::subtask_details))
+        .route("/subtasks/{subtaskindex}/metrics", get(metrics::of_subtask))
+        .route("/watermarks", get(metrics::watermarks));
     let job = Routes::new()
-        .route("/", patch(operations::cancel))
-        .route("/checkpoints", post(operations::checkpoint))
+        .route("/", get(jobs::details).merge(patch(operations::cancel)))
+        .route("/accumulators", get(accumulators::of_job))
+        .route("/checkpoints", get(checkpoints::all).merge(post(operations::checkpoint)))
+        .route("/checkpoints/config", get(checkpoints::config))
+        .route("/checkpoints/details/{checkpointid}", get(checkpoints::details))
         .route("/checkpoints/{triggerid}", get(operations::checkpoint_result))
+        .route("/config", get(jobs::config))
+        .route("/exceptions", get(jobs::exceptions))
+        .route("/metrics", get(metrics::of_job))
+        .route("/plan", get(jobs::plan))
         .route("/savepoints", post(operations::savepoint))
         .route("/savepoints/{triggerid}", get(operations::savepoint_result))
-        .route("/stop", post(operations::stop));
+        .route("/status", get(jobs::status))
+        .route("/stop", post(operations::stop))
+        .nest("/vertices/{vertexid}", vertex);
     Routes::new()
+        .route("/config", get(cluster::config))
+        .route("/jobmanager/config", get(cluster::settings))
+        .route("/jobmanager/metrics", get(metrics::of_job_manager))
+        .route("/jobs", get(cluster::jobs))
+        .route("/jobs/metrics", get(metrics::over_jobs))
         .route("/jobs/overview", get(cluster::jobs_overview))
+        .route("/overview", get(cluster::overview))
         .route("/savepoint-disposal", post(operations::dispose))
         .route("/savepoint-disposal/{triggerid}", get(operations::disposal_result))
+        .route("/taskmanagers", get(cluster::task_managers))
         .nest("/jobs/{jobid}", job)
 }
 
@@ -42,6 +75,21 @@ fn job(call: &Call) -> Result<Status, Refusal> {
         return Err(Refusal::not_found(format!("Could not find Flink job ({id})")));
     }
     Ok(status)
+}
+
+/// The index of the stage that the path names.
+fn vertex(call: &Call, job: &Status) -> Result<usize, Refusal> {
+    let id = call.part::<Id>("vertexid")?.to_string();
+    let index = job.stages.iter().position(|stage| stage.id == id);
+    index.ok_or_else(|| Refusal::not_found(format!("JobVertex {id} not found")))
+}
+
+/// The index of the instance that the path names.
+fn subtask(call: &Call, stage: &Stage) -> Result<usize, Refusal> {
+    match call.part("subtaskindex")? {
+        index if index < stage.instances.len() => Ok(index),
+        index => Err(Refusal::not_found(format!("the vertex has no subtask {index}"))),
+    }
 }
 
 /// Of a job, a vertex or a trigger: 32 hex digits.

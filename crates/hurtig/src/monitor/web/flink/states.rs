@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     basics::time::Timestamp,
-    monitor::status::{JobState, Stage, StageInstance, Status},
+    monitor::status::{JobState, Operator, OperatorKind, Stage, StageInstance, Status},
 };
 
 const TASK_STATES: [&str; 10] = [
@@ -20,22 +20,42 @@ const TASK_STATES: [&str; 10] = [
     "RECONCILING",
 ];
 
-impl Status {
-    pub(super) fn job_type(&self) -> &'static str {
-        // A bounded job runs as a stream too.
-        "STREAMING"
-    }
+/// A bounded job runs as a stream too.
+pub(super) const JOB_TYPE: &str = "STREAMING";
 
+pub(in crate::monitor::web) fn task_manager_id(process: usize) -> String {
+    format!("process-{process}")
+}
+
+impl Status {
     pub(super) fn start_time(&self) -> Timestamp {
         self.entered.values().copied().min().unwrap_or(self.now)
     }
 
-    pub(super) fn last_change(&self) -> Timestamp {
+    /// When its tasks last began to run.
+    pub(super) fn attempt_time(&self) -> Timestamp {
+        self.entered.get(&JobState::Running).copied().unwrap_or(self.start_time())
+    }
+
+    pub(in crate::monitor::web) fn last_change(&self) -> Timestamp {
         self.entered.get(&self.state).copied().unwrap_or(self.now)
     }
 
     pub(super) fn end_time(&self) -> Timestamp {
         if self.state.is_final() { self.last_change() } else { -1 }
+    }
+
+    pub(super) fn task_count(&self) -> usize {
+        self.stages.iter().map(|stage| stage.instances.len()).sum()
+    }
+
+    /// A worker is a slot.
+    pub(in crate::monitor::web) fn slots(&self) -> usize {
+        self.processes.iter().map(|process| process.workers).sum()
+    }
+
+    pub(in crate::monitor::web) fn host(&self, process: usize) -> &str {
+        self.processes.get(process).map_or("", |process| &process.host)
     }
 
     /// From then to now, or to the job's end.
@@ -60,6 +80,10 @@ impl Status {
     pub(super) fn task_states(&self, stage: &Stage) -> impl Iterator<Item = &'static str> {
         stage.instances.iter().map(|instance| self.task_state(instance))
     }
+
+    pub(super) fn vertex_state(&self, stage: &Stage) -> &'static str {
+        self.task_states(stage).find(|&state| state != "FINISHED").unwrap_or("FINISHED")
+    }
 }
 
 /// How many there are in each of Flink's task states.
@@ -67,4 +91,14 @@ pub(super) fn count(states: impl Iterator<Item = &'static str>) -> Map<String, V
     let states = Vec::from_iter(states);
     let count = |state| states.iter().filter(|&&own| own == state).count();
     TASK_STATES.into_iter().map(|state| (state.into(), count(state).into())).collect()
+}
+
+impl Operator {
+    pub(in crate::monitor::web) fn flink_name(&self) -> String {
+        match self.kind {
+            OperatorKind::Source => format!("Source: {}", self.name),
+            OperatorKind::Function => self.name.clone(),
+            OperatorKind::Sink => format!("Sink: {}", self.name),
+        }
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Id, throwable::failure_cause};
+use super::{Id, java::failure_cause};
 use crate::{
     basics::{
         error::{Error, ErrorKind},
