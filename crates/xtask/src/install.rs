@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, thread};
 
-use crate::{OrPanic, certificates, hdfs, kafka, run, write};
+use crate::{OrPanic, certificates, flink, hdfs, kafka, prometheus, run, write};
 
 const CONDA_PACKAGES: [&str; 4] =
     ["postgresql=18", "minio-server=2025.01.20.14.49.07", "kafkacat=1.7.1", "openssl=3"];
@@ -33,11 +33,15 @@ pub fn cache() -> PathBuf {
 /// Installs now what would otherwise be installed on first use.
 pub fn install_all() {
     thread::scope(|scope| {
-        scope.spawn(certificates);
+        scope.spawn(|| {
+            certificates();
+            prometheus::program();
+        });
         scope.spawn(python_program);
         // One after the other, since Maven does not lock its repository.
         kafka::BROKER.class_path();
         hdfs::CLUSTER.class_path();
+        flink::CLIENT.class_path();
     });
 }
 
@@ -84,14 +88,19 @@ pub(crate) fn required(program: &str) -> PathBuf {
 
 /// A program from conda-forge.
 pub(crate) fn conda_program(name: &str) -> PathBuf {
-    let folder = installed("conda", CONDA_PACKAGES, |folder| {
+    conda_environment("conda", &CONDA_PACKAGES).join(name)
+}
+
+/// The folder with the programs of these packages from conda-forge.
+pub(crate) fn conda_environment(name: &str, packages: &[&str]) -> PathBuf {
+    let folder = installed(name, packages, |folder| {
         run(Command::new(required("micromamba"))
             .args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"])
             .arg("--prefix")
             .arg(folder.join("env"))
-            .args(CONDA_PACKAGES));
+            .args(packages));
     });
-    folder.join("env/bin").join(name)
+    folder.join("env/bin")
 }
 
 pub(crate) fn python_program() -> PathBuf {

@@ -18,21 +18,25 @@
 
 mod certificates;
 mod clients;
+mod flink;
 mod hdfs;
 mod install;
 mod java;
 mod kafka;
 mod port;
 mod postgres;
+mod prometheus;
 mod s3;
 mod server;
 
 pub use certificates::{Certificates, certificates};
 pub use clients::{kcat, psql, python, run, run_with_input};
+pub use flink::FlinkClient;
 pub use hdfs::Hdfs;
 pub use install::{cache, install_all};
 pub use kafka::{Kafka, KafkaOptions};
 pub use postgres::Postgres;
+pub use prometheus::Prometheus;
 pub use s3::S3;
 pub use server::Server;
 

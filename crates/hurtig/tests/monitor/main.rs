@@ -2,6 +2,9 @@
 
 mod concerns;
 mod figures;
+mod operations;
+mod routes;
+mod safety;
 #[path = "../support/mod.rs"]
 mod support;
 

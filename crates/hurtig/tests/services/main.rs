@@ -6,8 +6,10 @@
 mod support;
 
 mod avro;
+mod flink;
 mod kafka_sink;
 mod kafka_source;
 mod parquet;
 mod postgres;
+mod prometheus;
 mod remote;

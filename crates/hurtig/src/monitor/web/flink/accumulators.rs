@@ -71,7 +71,10 @@ mod tests {
             (r#"["a","b,"#, true, "[a, …"),
         ] {
             let (name, kind) = Default::default();
-            assert_eq!(text(&Accumulator { name, kind, json: json.into(), is_truncated }), expected);
+            assert_eq!(
+                text(&Accumulator { name, kind, json: json.into(), is_truncated }),
+                expected
+            );
         }
     }
 }

@@ -17,8 +17,9 @@ use crate::{
 
 impl Checkpoints {
     pub(in crate::monitor::web) fn in_progress(&self) -> u64 {
-        let is_over =
-            |own: &Checkpoint| matches!(own.step, CheckpointStep::Completed | CheckpointStep::Failed);
+        let is_over = |own: &Checkpoint| {
+            matches!(own.step, CheckpointStep::Completed | CheckpointStep::Failed)
+        };
         self.history.first().is_some_and(|own| !is_over(own)).into()
     }
 
@@ -73,7 +74,8 @@ fn summarise(all: &Checkpoints, summary: Summary, of: fn(&Checkpoint) -> u64) ->
     let recent = Distribution::of(completed.map(|own| of(own) as i64).collect());
     let average = summary.sum / all.completed.max(1);
     let mut fields = json!({ "min": summary.min, "max": summary.max, "avg": average });
-    for (name, share) in [("p50", 0.5), ("p90", 0.9), ("p95", 0.95), ("p99", 0.99), ("p999", 0.999)] {
+    for (name, share) in [("p50", 0.5), ("p90", 0.9), ("p95", 0.95), ("p99", 0.99), ("p999", 0.999)]
+    {
         let value = recent.as_ref().and_then(|own| own.quantile(share));
         fields[name] = value.map_or("NaN".into(), Value::from);
     }
@@ -136,11 +138,13 @@ pub(super) fn config(call: &Call) -> Reply {
     job(call)?;
     let config = call.subject().config();
     if config.state_dir().is_none() {
-        return Err(Refusal::not_found("Checkpointing is not enabled: the job has no state directory"));
+        return Err(Refusal::not_found(
+            "Checkpointing is not enabled: the job has no state directory",
+        ));
     }
     reply::json(&json!({
         "mode": "exactly_once",
-        "interval": config.checkpoint_interval().map_or(i64::MAX, millis),
+        "interval": config.checkpoint_interval().map_or(1000, millis),
         "timeout": millis(config.checkpoint_timeout()),
         "min_pause": millis(config.checkpoint_min_pause()),
         "max_concurrent": 1,

@@ -1,6 +1,5 @@
 //! The routes about the cluster as a whole.
 
-use jiff::Zoned;
 use serde_json::{Map, json};
 
 use super::states::{JOB_TYPE, count, task_manager_id};
@@ -32,11 +31,10 @@ pub(super) fn overview(call: &Call) -> Reply {
 }
 
 pub(super) fn config(_: &Call) -> Reply {
-    let now = Zoned::now();
     reply::json(&json!({
         "refresh-interval": 1000,
-        "timezone-name": now.time_zone().iana_name().unwrap_or("unknown"),
-        "timezone-offset": now.offset().seconds() * 1000,
+        "timezone-name": "Coordinated Universal Time",
+        "timezone-offset": 0,
         "flink-version": FLINK_VERSION,
         "flink-revision": REVISION,
         "features": {

@@ -56,7 +56,8 @@ pub(super) fn accumulator(json: &str, text: &str) -> String {
     stream.object(&[("org.apache.flink.util.OptionalFailure", 1, EXTENDED, &fields)]);
     stream.0.push(NULL);
     if let Ok(number) = json.parse::<i64>() {
-        stream.object(&[("java.lang.Long", 0x3b8b_e490_cc8f_23df, PLAIN, &[("J", "value")]), NUMBER]);
+        stream
+            .object(&[("java.lang.Long", 0x3b8b_e490_cc8f_23df, PLAIN, &[("J", "value")]), NUMBER]);
         stream.0.extend(number.to_be_bytes());
     } else if let Ok(number) = json.parse::<f64>() {
         let double: Class = ("java.lang.Double", 0x80b3_c24a_296b_fb04, PLAIN, &[("D", "value")]);
@@ -104,7 +105,8 @@ impl Stream {
         match u16::try_from(encoded.len()) {
             Ok(length) => self.0.extend([tag].into_iter().chain(length.to_be_bytes())),
             Err(_) => {
-                self.0.extend([LONG_STRING].into_iter().chain((encoded.len() as u64).to_be_bytes()));
+                self.0
+                    .extend([LONG_STRING].into_iter().chain((encoded.len() as u64).to_be_bytes()));
             }
         }
         self.0.extend(encoded);

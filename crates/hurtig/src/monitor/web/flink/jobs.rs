@@ -80,7 +80,8 @@ pub(super) fn details(call: &Call) -> Reply {
 }
 
 fn traffic(instances: &[StageInstance]) -> Value {
-    let sum = |of: fn(&StageInstance) -> Tally| instances.iter().map(|own| of(own).total).sum::<u64>();
+    let sum =
+        |of: fn(&StageInstance) -> Tally| instances.iter().map(|own| of(own).total).sum::<u64>();
     json!({
         "read-bytes": sum(|own| own.bytes_in),
         "read-bytes-complete": true,

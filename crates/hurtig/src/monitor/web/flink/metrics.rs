@@ -112,7 +112,8 @@ fn aggregate(call: &Call, tables: &[Table]) -> Reply {
         let deviation = all().map(|value| (value - mean).abs()).sum::<f64>() / count;
         let skew = if mean == 0.0 { 0.0 } else { (deviation / mean * 100.0).min(100.0) };
         let fields = ALL.into_iter().zip([min, max, mean, sum, skew]);
-        let fields = fields.filter(|(kind, _)| kinds.is_empty() || kinds.iter().any(|own| own == kind));
+        let fields =
+            fields.filter(|(kind, _)| kinds.is_empty() || kinds.iter().any(|own| own == kind));
         let mut entry = Json::from_iter(fields);
         entry["id"] = id.as_str().into();
         Some(entry)
@@ -148,8 +149,8 @@ fn file(table: &mut Table, scope: &str, readings: Vec<Reading>) {
             Value::Text(text) => put("", text),
             Value::Histogram(_, None) => {}
             Value::Histogram(_, Some(recent)) => {
-                put("_min", recent.min().to_string());
-                put("_max", recent.max().to_string());
+                put("_min", recent.least().to_string());
+                put("_max", recent.greatest().to_string());
                 put("_mean", format!("{:?}", recent.mean()));
                 put("_stddev", format!("{:?}", recent.standard_deviation()));
                 let suffixes = ["_median", "_p75", "_p90", "_p95", "_p98", "_p99", "_p999"];

@@ -5,8 +5,8 @@ mod prometheus;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::prometheus::{CONTENT_TYPE, exposition};
 use self::Value::{Flag, Real, Text, Whole};
+pub(super) use self::prometheus::{CONTENT_TYPE, exposition};
 use super::flink::uri;
 use crate::{
     basics::time::Timestamp,
@@ -163,7 +163,10 @@ pub(super) fn of_operator<'a>(
     all.extend(meter!("numRecordsIn", if is_source { own.records_out } else { own.records_in }));
     all.extend(meter!("numRecordsOut", if is_sink { own.records_in } else { own.records_out }));
     all.extend(meter!("numBytesIn", only_if(position == 0, task.bytes_in)));
-    all.extend(meter!("numBytesOut", only_if(position + 1 == stage.operators.len(), task.bytes_out)));
+    all.extend(meter!(
+        "numBytesOut",
+        only_if(position + 1 == stage.operators.len(), task.bytes_out)
+    ));
     all.extend(meter!("numFiredTimers", own.fired_timers));
     all.extend(operator.state_bytes.filter(|_| index == 0).map(|own| ("stateSize", count(own))));
     all.extend(operator.is_keyed.then_some(("numKeysInMemory", count(own.keys_in_memory))));
@@ -179,7 +182,8 @@ pub(super) fn of_operator<'a>(
     }
     if is_source || is_sink {
         // A connector knows better.
-        let is_made = |name| own.metrics.iter().any(|own| own.groups.is_empty() && own.name == name);
+        let is_made =
+            |name| own.metrics.iter().any(|own| own.groups.is_empty() && own.name == name);
         all.retain(|&(name, _)| {
             let meter = name.strip_suffix("PerSecond").filter(|own| own.starts_with("numBytes"));
             !is_made(meter.unwrap_or(name))

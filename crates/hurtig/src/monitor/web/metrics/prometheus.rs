@@ -170,7 +170,8 @@ mod tests {
     use super::*;
 
     fn word() -> impl Strategy<Value = String> {
-        let parts = ["a", "_", ".", ":", "1", "\"\n", "å", "_count", "_histogram", "host", "quantile"];
+        let parts =
+            ["a", "_", ".", ":", "1", "\"\n", "å", "_count", "_histogram", "host", "quantile"];
         vec(proptest::sample::select(parts.to_vec()), 0..3).prop_map(|parts| parts.concat())
     }
 
