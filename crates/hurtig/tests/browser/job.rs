@@ -43,6 +43,7 @@ struct Figures {
 struct Check {
     figures: Figures,
     alerts: metrics::Counter,
+    millis: metrics::Histogram,
     total: ReducingState<i64>,
     audits: Timers,
     limits: BroadcastState<String, i64>,
@@ -69,6 +70,7 @@ impl KeyedBroadcastProcessFunction<String, Payment, Limit> for Check {
         ctx.accumulators.add(self.figures.largest, amount);
         ctx.accumulators.add(self.figures.amounts, amount.min(1_000));
         ctx.accumulators.add(self.figures.accounts, account.clone());
+        self.millis.update(time % 60_000);
         ctx.timers.register(self.audits, time - time % 60_000 + 60_000);
         let total = *ctx.state.get(self.total)?.add(amount);
         if ctx.broadcast.get(self.limits).get(&account).is_some_and(|&limit| total > limit) {
@@ -118,9 +120,11 @@ fn main() -> Result {
         .key_by_ref(|payment| &payment.0)
         .connect(limits.broadcast())
         .process(&args.name, move |rt| {
+            rt.metrics().group("model").float_gauge("weight").set(0.25);
             Ok(Check {
                 figures,
                 alerts: rt.metrics().label("level", "high").counter("alerts"),
+                millis: rt.metrics().histogram("millis"),
                 total: rt.reducing_state("total", i64::saturating_add)?,
                 audits: rt.event_time_timers("audits")?,
                 limits: rt.broadcast_state("limits")?,

@@ -69,7 +69,13 @@ describe("the page", { concurrency: true }, () => {
         .locator(".graph")
         .getByRole("button", { name: `check${MARKUP}` })
         .click();
-      await shows(panel, "3 keys in memory", "alerts level=high counter 3");
+      await shows(panel, "3 keys in memory");
+      const metrics = [
+        "alerts level=high counter 3",
+        "weight model gauge 0.25",
+        /100 values median .* p99 [^a]*5,000 max/,
+      ];
+      await shows(table(page, "Metrics"), ...metrics);
       await shows(table(page, "Watermarks"), "Emitted 2026-03-01 12:00:03.999");
       assert.equal(await table(page, "Instances").locator("tbody tr").count(), 2);
       await eventually(async () => assert.equal(await page.locator(".trace").count(), 3));

@@ -44,6 +44,11 @@ export function compact(value) {
   return COMPACT.format(Math.abs(value) < 10 ? Math.round(value * 10) / 10 : value);
 }
 
+/** @param {number} value */
+export function fraction(value) {
+  return (Math.abs(value) < 100 ? ROUGH : WHOLE).format(value);
+}
+
 /** @param {number} perSecond */
 export function rate(perSecond) {
   return perSecond > 0 && perSecond < 0.05 ? "<0.1/s" : `${compact(perSecond)}/s`;
@@ -57,8 +62,7 @@ export function percent(share) {
 /** @param {number} size */
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, size)) / 10));
-  const value = size / 1024 ** power;
-  return `${(value < 100 ? ROUGH : WHOLE).format(value)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  return `${fraction(size / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 /** @param {number} milliseconds */

@@ -89,8 +89,13 @@ interface Metric {
   name: string;
   instance: number;
   labels: Record<string, string>;
-  kind: string;
+  groups: string[];
+  kind: "Counter" | "Gauge" | "FloatGauge" | "Histogram";
   value: number;
+  /** It is also `null` if it is not finite. */
+  float: number | null;
+  /** The quantiles are 0.5, 0.75, 0.9, 0.95, 0.98, 0.99 and 0.999. */
+  distribution: { max: number; quantiles: number[] } | null;
 }
 
 interface Tally {

@@ -2,7 +2,7 @@
 
 import { el } from "../dom.js";
 import { sum } from "../figures.js";
-import { count } from "../format.js";
+import { count, fraction } from "../format.js";
 import { block, more, table } from "./widgets.js";
 
 const MAX_ROWS = 200;
@@ -12,7 +12,7 @@ export function metricsBlock({ instances }) {
   /** @type {Map<string, Metric[]>} */
   const groups = new Map();
   for (const metric of instances.flatMap((own) => own.metrics)) {
-    const key = JSON.stringify([metric.name, metric.labels, metric.kind]);
+    const key = JSON.stringify([metric.name, scope(metric), metric.kind]);
     groups.set(key, [...(groups.get(key) ?? []), metric]);
   }
   if (groups.size === 0) return null;
@@ -29,10 +29,10 @@ export function metricsBlock({ instances }) {
         [
           [
             "Name",
-            ([, [own]]) => [el("span.data", own.name), " ", el("span.muted", labels(own))],
+            ([, [own]]) => [el("span.data", own.name), " ", el("span.muted", scope(own))],
             "text",
           ],
-          ["Kind", ([, [own]]) => own.kind.toLowerCase()],
+          ["Kind", ([, [own]]) => own.kind.replace("Float", "").toLowerCase()],
           ["Value", ([, all]) => value(all), "number"],
         ],
         ([key]) => key,
@@ -43,19 +43,70 @@ export function metricsBlock({ instances }) {
 }
 
 /** @param {Metric} metric */
-function labels(metric) {
-  return Object.entries(metric.labels)
-    .map(([name, own]) => `${name}=${own}`)
+function scope({ groups, labels }) {
+  return groups
+    .map((name) => (Object.hasOwn(labels, name) ? `${name}=${labels[name]}` : name))
     .join(" ");
 }
 
 /**
- * Only counters can be added up: a gauge may be a time or a ratio.
+ * Only counts can be added up. Of the rest, the instances' range is shown.
  * @param {Metric[]} all
  */
 function value(all) {
-  const values = all.map((own) => own.value);
-  if (all[0].kind === "Counter") return count(sum(values, (own) => own));
-  const [min, max] = [Math.min(...values), Math.max(...values)];
-  return min === max ? count(min) : `${count(min)} to ${count(max)}`;
+  const total = count(sum(all, (own) => own.value));
+  const distributions = all.flatMap((own) => own.distribution ?? []);
+  switch (all[0].kind) {
+    case "Counter":
+      return total;
+    case "Gauge":
+      return range(
+        all.map((own) => own.value),
+        count,
+      );
+    case "FloatGauge":
+      return range(
+        all.map((own) => own.float ?? Number.NaN),
+        fraction,
+      );
+    case "Histogram":
+      return [
+        `${total} values`,
+        distributions.length > 0 && [
+          el(
+            "div",
+            "median ",
+            range(
+              distributions.map((own) => own.quantiles[0]),
+              fraction,
+            ),
+          ),
+          el(
+            "div",
+            "p99 ",
+            range(
+              distributions.map((own) => own.quantiles[5]),
+              fraction,
+            ),
+          ),
+          el(
+            "div",
+            "max ",
+            range(
+              distributions.map((own) => own.max),
+              count,
+            ),
+          ),
+        ],
+      ];
+  }
+}
+
+/**
+ * @param {number[]} values
+ * @param {(value: number) => string} format
+ */
+function range(values, format) {
+  const [min, max] = [Math.min(...values), Math.max(...values)].map(format);
+  return min === max ? min : `${min} to ${max}`;
 }
