@@ -135,6 +135,7 @@ mod guide {
         time "docs/time.md"
         windows "docs/windows.md"
         state "docs/state.md"
+        savepoints "docs/savepoints.md"
         formats "docs/formats.md"
         testing "docs/testing.md"
         #[cfg(feature = "async-io")] async_io "docs/async-io.md"

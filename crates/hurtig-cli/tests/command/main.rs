@@ -5,6 +5,7 @@
 mod connection;
 mod new;
 mod running;
+mod state;
 mod status;
 mod steer;
 mod support;

@@ -160,7 +160,8 @@ impl<S> RuntimeContext<S> {
         } else if ttl.is_some_and(|ttl| ttl.domain == TimeDomain::EventTime) {
             self.need_event_time(|| format!("state `{name}` would never expire"))?;
         }
-        let expiry = ttl.map(|ttl| Expiry { ttl, now: Rc::clone(&self.now) });
+        let is_seeded = self.instance.operator.is_seeded;
+        let expiry = ttl.map(|ttl| Expiry { ttl, now: Rc::clone(&self.now), is_seeded });
         let name = if self.is_per_window { &format!("{name} (per window)") } else { name };
         let id = self.ledger.declare(name, kind, expiry.as_ref())?;
         let states = if self.is_per_window { &mut self.per_window } else { &mut self.keyed };

@@ -98,14 +98,14 @@ impl SavepointWriter {
                 (Manifest { accumulators: Default::default(), ..own }, layers)
             })?,
         };
-        let (Manifest { operators, shapes, processing_time, .. }, new_layers) =
+        let (Manifest { mut operators, shapes, processing_time, .. }, new_layers) =
             own.copy(|name| seeded.contains(name))?;
-        for (name, mut operator) in operators {
-            if !operator.has_state() {
-                return Err(Error::invalid(format!(
-                    "`{name}` is seeded, but has no state; call `seed` right after an operator that has"
-                )));
-            }
+        for name in seeded {
+            let mut operator =
+                operators.remove(&name).filter(SavedOperator::has_state).ok_or_else(|| {
+                    let remedy = "call `seed` right after an operator that has";
+                    Error::invalid(format!("`{name}` is seeded, but has no state; {remedy}"))
+                })?;
             // Its input has ended, which that of the job that takes it over has not.
             operator.instances.iter_mut().for_each(|own| own.input_watermarks = [NO_TIME; 2]);
             manifest.operators.insert(name, operator);

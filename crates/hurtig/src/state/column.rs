@@ -7,7 +7,7 @@ use branches::prefetch_read_data;
 use super::{Expiry, KeySlot, NEVER, Reader, Refresh, StateId, Writer};
 use crate::basics::{
     error::Error,
-    time::{TimeDomain, Timestamp},
+    time::{NO_TIME, TimeDomain, Timestamp},
 };
 
 /// One key's share of one state. The default is empty and owns no memory.
@@ -52,11 +52,21 @@ impl<C: Cell, F> Cells<C, F> {
     pub(super) fn refresh(&mut self, slot: usize) -> Result<Refresh, Error> {
         let Some(expiry) = &self.expiry else { return Ok(Refresh::NONE) };
         let ((cutoff, refresh), cell) = (expiry.access(), &mut self.cells[slot]);
-        if cell.earliest() <= cutoff {
+        if refresh.now == NO_TIME && expiry.is_seeded {
+            return Err(untimed());
+        } else if cell.earliest() <= cutoff {
             cell.expire(cutoff)?;
         }
         Ok(refresh)
     }
+}
+
+#[cold]
+fn untimed() -> Error {
+    Error::invalid(
+        "a record without a timestamp cannot seed state that expires in event time; assign \
+         timestamps to its stream",
+    )
 }
 
 /// A cell for each slot, of any type. Each call covers a batch of slots.

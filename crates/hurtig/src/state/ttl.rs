@@ -53,6 +53,8 @@ impl Ttl {
 pub(crate) struct Expiry {
     pub(crate) ttl: Ttl,
     pub(crate) now: Rc<Now>,
+    /// Then no watermark will come to stand in for a timestamp that a record lacks.
+    pub(crate) is_seeded: bool,
 }
 
 /// What one access does to the stamps of the values that it touches.

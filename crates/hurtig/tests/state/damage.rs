@@ -49,7 +49,7 @@ impl Copy {
     }
 }
 
-fn with_checksum(manifest: &mut Vec<u8>, change: impl FnOnce(&mut Vec<u8>)) {
+pub(crate) fn with_checksum(manifest: &mut Vec<u8>, change: impl FnOnce(&mut Vec<u8>)) {
     manifest.truncate(manifest.len() - 8);
     change(manifest);
     manifest.extend(xxh3_64(manifest).to_le_bytes());

@@ -9,6 +9,7 @@ mod fixture;
 mod incremental;
 mod model;
 mod operator_state;
+mod reading;
 mod restarts;
 mod savepoints;
 mod slow_commit;
