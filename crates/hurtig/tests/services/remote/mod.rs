@@ -1,6 +1,7 @@
 //! Input, output, cached files, checkpoints and savepoints in S3 and HDFS.
 
 mod files;
+mod reading;
 mod recovery;
 mod store;
 
