@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Applies the manifests to a real API server, and checks the pods that its controllers make.
 
-It needs etcd, kube-apiserver, kube-controller-manager, kubectl, openssl and promtool. All run on
-the loopback interface. There is no node, so no container starts.
+It needs etcd, kube-apiserver, kube-controller-manager, kubectl, openssl, promtool, and a
+prometheus with Kubernetes' discovery, which Debian's lacks. All run on the loopback interface.
+There is no node, so no container starts.
 """
 
 import json
+import os
 import re
 import secrets
 import socket
@@ -14,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +137,17 @@ def check_prometheus() -> None:
     config = PROMETHEUS / "prometheus.yaml"
     if SCRAPED_LABEL not in config.read_text():
         raise SystemExit(f"{config.name} does not select {SCRAPED_LABEL}")
-    subprocess.run(["promtool", "check", "config", "--syntax-only", config], check=True)
+    command = ["prometheus", f"--config.file={config}", "--web.listen-address=127.0.0.1:0"]
+    # Without the variables that name a cluster, it finds nothing to scrape.
+    env = {"PATH": os.environ["PATH"]}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.PIPE, text=True) as server,
+    ):
+        log = list(takewhile(lambda line: "Server is ready" not in line, server.stderr or []))
+        server.terminate()
+        if server.wait():
+            raise SystemExit(f"Prometheus does not accept {config.name}: {log[-1]}")
     subprocess.run(["promtool", "test", "rules", PROMETHEUS / "alerts.test.yaml"], check=True)
 
 
