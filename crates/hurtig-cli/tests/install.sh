@@ -10,7 +10,7 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target}
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$checkout/Cargo.toml")
 work=$(mktemp -d)
 job_id=
-trap '[[ -z $job_id ]] || kill "$job_id"; rm -rf "$work"' EXIT
+trap '[[ -z $job_id ]] || kill "$job_id" || true; rm -rf "$work"' EXIT
 
 step() {
     printf '\n== %s (at %d s)\n' "$*" "$SECONDS"
@@ -45,10 +45,9 @@ try_project() {
     echo 'ada 12000' >input/first
     "$binary" --input input --watch --output output --state-dir state --web 127.0.0.1:0 2>job.log &
     job_id=$!
-    wait_until grep 'the monitor is at' job.log
+    wait_until sh -c "grep -x 'ada 12000' output/*"
     HURTIG_WEB_ADDRESS=$(grep -o 'http://127.0.0.1:[0-9]*' job.log)
     export HURTIG_WEB_ADDRESS
-    wait_until sh -c "grep -x 'ada 12000' output/*"
     "$hurtig" status
     "$hurtig" stop -p savepoints
     wait "$job_id"

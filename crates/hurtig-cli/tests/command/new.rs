@@ -101,3 +101,19 @@ fn mistakes_are_refused_before_anything_is_made() {
     assert_eq!(here.json()["name"], "cloned");
     new("cloned").fails(1, "it is not empty");
 }
+
+#[test]
+fn the_packages_have_what_their_code_includes() {
+    let library = ["README.md", "docs/state.md", "src/monitor/page/index.html"];
+    let command = ["template/Cargo.toml.in", "template/gitignore", "template/src/main.rs"];
+    for (name, needed) in [("hurtig", library), ("hurtig-cli", command)] {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["package", "--list", "--quiet", "--allow-dirty", "--offline", "-p", name]);
+        let files = cargo.current_dir(OWN).run().success();
+        for file in needed.into_iter().chain(["LICENSE"]) {
+            assert!(files.iter().any(|own| own == file), "`{name}` lacks {file}");
+        }
+        let is_bulk = |own: &&String| own.ends_with(".png") || own.contains("node_modules");
+        assert_eq!(files.iter().find(is_bulk), None);
+    }
+}

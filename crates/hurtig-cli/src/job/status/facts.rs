@@ -9,6 +9,8 @@ use crate::job::units;
 
 /// A key with a smaller share of an operator's records is no trouble to it.
 const HEAVY_SHARE: f64 = 0.05;
+/// Among fewer records, every key is heavy.
+const LEAST_RECORDS: u64 = 100;
 
 struct Facts {
     rows: Vec<Vec<String>>,
@@ -73,7 +75,8 @@ fn heavy_keys(operator: &Operator, room: Room) -> Option<String> {
     let keys =
         keys.map(|own| format!("{} {}", cut(&own.key, room.name), units::percent(own.share)));
     let keys = Vec::from_iter(keys);
-    (!keys.is_empty()).then(|| format!("in `{}`: {}", operator.name, keys.join(", ")))
+    let is_telling = operator.count(|own| own.records_in.total) >= LEAST_RECORDS;
+    (is_telling && !keys.is_empty()).then(|| format!("in `{}`: {}", operator.name, keys.join(", ")))
 }
 
 fn counts(status: &Status, of: fn(&Instance) -> u64) -> impl Iterator<Item = String> {
