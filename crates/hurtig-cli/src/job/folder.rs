@@ -50,8 +50,9 @@ impl Folders {
         let Status { processes } = client.get("/hurtig/status")?;
         let here = gethostname::gethostname();
         if let Some(Process { host }) = processes.first().filter(|own| *own.host != *here) {
+            let host = if host.is_empty() { "an unknown host".into() } else { format!("`{host}`") };
             return Err(refuse(&format!(
-                "it is relative, and the job runs on `{host}`; give an absolute path there, or a store's address"
+                "it is relative, and the job runs on {host}; give an absolute path there, or a store's address"
             )));
         }
         let path = std::path::absolute(path).map_err(|error| refuse(&error.to_string()))?;
