@@ -61,7 +61,9 @@ fn the_library_comes_from_where_it_is_said_or_was_installed_from() {
     fs::create_dir(&odd).unwrap();
     fs::write(odd.join("Cargo.toml"), "[package]\nname = \"hurtig\"\n[lib]\npath = \"lib.rs\"")
         .unwrap();
-    assert_eq!(new("d", &["--path", odd.to_str().unwrap()])["path"], json!(odd));
+    // Cargo reads the manifest there, but leaves DEL out of what it prints.
+    let odd = odd.to_str().unwrap();
+    assert_eq!(new("d", &["--path", odd])["path"], odd.trim_end_matches('\x7f'));
 
     // As `cargo install --git` leaves it.
     let root = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
