@@ -138,6 +138,7 @@ mod guide {
         savepoints "docs/savepoints.md"
         formats "docs/formats.md"
         testing "docs/testing.md"
+        metrics "docs/metrics.md"
         #[cfg(feature = "async-io")] async_io "docs/async-io.md"
         #[cfg(feature = "avro")] avro "docs/avro.md"
         #[cfg(feature = "kafka")] kafka_sink "docs/kafka-sink.md"

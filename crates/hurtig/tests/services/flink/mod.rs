@@ -33,7 +33,7 @@ impl Sums {
 
     fn cli(&self, action: &str, arguments: &[&str]) -> Command {
         let mut command = self.flink.cli(action);
-        let header = format!("Authorization: Bearer {TOKEN}");
+        let header = format!("Authorization:Bearer {TOKEN}");
         command.args(arguments).env("FLINK_REST_CLIENT_HEADERS", header);
         command
     }

@@ -37,14 +37,9 @@ fn standard_metrics_and_users_own_are_found_under_flinks_names() {
 
     let (task, operator) = ("flink_taskmanager_job_task", "flink_taskmanager_job_task_operator");
     for (query, expected) in [
-        (format!("sum({task}_numRecordsIn{{job_name='my_job_1', task_attempt_num='0'}})"), "10"),
+        (format!("sum({task}_numRecordsIn{{job_name='my_job_1', task_name=~'my__map.*'}})"), "10"),
         (format!("sum({operator}_numRecordsOut{{operator_name='my__map__'}})"), "10"),
-        (
-            format!(
-                "count(count by (tm_id, host, task_id, subtask_index) ({task}_isBackPressured))"
-            ),
-            "3",
-        ),
+        (format!("count({task}_isBackPressured{{task_name=~'my.*', tm_id='process_0'}})"), "2"),
         (format!("max({operator}_lengths{{quantile='0.75'}})"), "8.25"),
         (format!("sum({operator}_lengths_count)"), "10"),
         (format!("sum({operator}_a_b{{subtask_index='1'}})"), "3"),
@@ -52,6 +47,7 @@ fn standard_metrics_and_users_own_are_found_under_flinks_names() {
         (format!("max({operator}_host_1_ratio{{host_='x', label_1='___'}})"), "0.25"),
         ("flink_jobmanager_job_numberOfCompletedCheckpoints > bool 0".into(), "1"),
         ("flink_jobmanager_job_numRestarts".into(), "0"),
+        ("flink_jobmanager_job_isStuck".into(), "0"),
         ("flink_jobmanager_numRunningJobs".into(), "1"),
     ] {
         wait_until(&format!("`{query}` gives {expected}"), || {

@@ -78,6 +78,13 @@ pub(super) fn jobs_overview(call: &Call) -> Reply {
 
 pub(super) fn task_managers(call: &Call) -> Reply {
     let (job, hosts) = (call.subject().status(), call.subject().config().hosts());
+    // Flink's tools need these fields. Their memory is a JVM's, so it is 0.
+    let resources = |cores: usize| {
+        json!({
+            "cpuCores": cores as f64, "taskHeapMemory": 0, "taskOffHeapMemory": 0,
+            "managedMemory": 0, "networkMemory": 0, "extendedResources": {},
+        })
+    };
     let describe = |(index, process): (usize, &Process)| {
         let tasks = job.stages.iter().flat_map(|stage| &stage.instances);
         json!({
@@ -90,6 +97,12 @@ pub(super) fn task_managers(call: &Call) -> Reply {
             "slotsNumber": process.workers,
             "freeSlots": 0,
             "assignedTasks": tasks.filter(|task| task.process == index).count(),
+            "totalResource": resources(process.workers),
+            "freeResource": resources(0),
+            "hardware": {
+                "cpuCores": process.workers, "physicalMemory": 0, "freeMemory": 0, "managedMemory": 0,
+            },
+            "memoryConfiguration": {},
         })
     };
     let all = Vec::from_iter(job.processes.iter().enumerate().map(describe));

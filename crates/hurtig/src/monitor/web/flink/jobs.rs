@@ -1,4 +1,4 @@
-//! The routes that describe a job, its vertices and its failures.
+//! The routes that describe a job, its plan and its failures.
 
 use serde_json::{Map, Value, json};
 
@@ -6,12 +6,12 @@ use super::{
     java::class_name,
     job,
     states::{JOB_TYPE, count, task_manager_id},
-    subtask, vertex,
+    vertices::traffic,
 };
 use crate::{
     basics::config::MAX_PARALLELISM,
     monitor::{
-        status::{Failure, Input, Stage, StageInstance, Status, Tally},
+        status::{Failure, Input, Stage, Status},
         web::{
             call::Call,
             reply::{self, Reply, shortened},
@@ -79,24 +79,6 @@ pub(super) fn details(call: &Call) -> Reply {
     }))
 }
 
-fn traffic(instances: &[StageInstance]) -> Value {
-    let sum =
-        |of: fn(&StageInstance) -> Tally| instances.iter().map(|own| of(own).total).sum::<u64>();
-    json!({
-        "read-bytes": sum(|own| own.bytes_in),
-        "read-bytes-complete": true,
-        "write-bytes": sum(|own| own.bytes_out),
-        "write-bytes-complete": true,
-        "read-records": sum(|own| own.records_in),
-        "read-records-complete": true,
-        "write-records": sum(|own| own.records_out),
-        "write-records-complete": true,
-        "accumulated-backpressured-time": sum(|own| own.back_pressured),
-        "accumulated-idle-time": sum(|own| own.idle),
-        "accumulated-busy-time": sum(|own| own.busy) as f64,
-    })
-}
-
 pub(super) fn config(call: &Call) -> Reply {
     let (job, settings) = (job(call)?, call.subject().config().shown());
     let parameter = |(key, value): (&String, &String)| {
@@ -158,71 +140,6 @@ fn description(stage: &Stage) -> String {
         html += "<br/>";
     }
     html
-}
-
-pub(super) fn vertex_details(call: &Call) -> Reply {
-    let job = job(call)?;
-    let stage = &job.stages[vertex(call, &job)?];
-    let subtasks = (0..stage.instances.len()).map(|index| describe_subtask(&job, stage, index));
-    reply::json(&json!({
-        "id": stage.id,
-        "name": stage.name,
-        "parallelism": stage.instances.len(),
-        "maxParallelism": MAX_PARALLELISM,
-        "now": job.now,
-        "subtasks": Vec::from_iter(subtasks),
-    }))
-}
-
-pub(super) fn subtask_details(call: &Call) -> Reply {
-    let job = job(call)?;
-    let stage = &job.stages[vertex(call, &job)?];
-    reply::json(&describe_subtask(&job, stage, subtask(call, stage)?))
-}
-
-fn describe_subtask(job: &Status, stage: &Stage, index: usize) -> Value {
-    let instance = &stage.instances[index];
-    json!({
-        "subtask": index,
-        "status": job.task_state(instance),
-        "attempt": job.restarts,
-        "endpoint": job.host(instance.process),
-        "taskmanager-id": task_manager_id(instance.process),
-        "start-time": job.attempt_time(),
-        "start_time": job.attempt_time(),
-        "end-time": job.end_time(),
-        "duration": job.time_since(job.attempt_time()),
-        "metrics": traffic(&stage.instances[index..=index]),
-    })
-}
-
-pub(super) fn back_pressure(call: &Call) -> Reply {
-    let job = job(call)?;
-    let instances = &job.stages[vertex(call, &job)?].instances;
-    let ratio = |time: Tally| time.per_second / 1000.0;
-    let level = |ratio: f64| match ratio {
-        ..=0.1 => "ok",
-        ..=0.5 => "low",
-        _ => "high",
-    };
-    let describe = |(index, own): (usize, &StageInstance)| {
-        json!({
-            "subtask": index,
-            "backpressureLevel": level(ratio(own.back_pressured)),
-            "backpressure-level": level(ratio(own.back_pressured)),
-            "ratio": ratio(own.back_pressured),
-            "idleRatio": ratio(own.idle),
-            "busyRatio": ratio(own.busy),
-        })
-    };
-    let worst = instances.iter().map(|own| ratio(own.back_pressured)).fold(0.0, f64::max);
-    reply::json(&json!({
-        "status": "ok",
-        "backpressureLevel": level(worst),
-        "backpressure-level": level(worst),
-        "end-timestamp": job.now,
-        "subtasks": Vec::from_iter(instances.iter().enumerate().map(describe)),
-    }))
 }
 
 pub(super) fn exceptions(call: &Call) -> Reply {

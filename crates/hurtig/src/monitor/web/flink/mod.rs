@@ -11,6 +11,7 @@ mod metrics;
 mod operations;
 mod states;
 mod triggers;
+mod vertices;
 
 use std::{fmt, str::FromStr};
 
@@ -29,12 +30,12 @@ use crate::monitor::status::{Stage, Status};
 
 pub(super) fn routes() -> Routes {
     let vertex = Routes::new()
-        .route("/", get(jobs::vertex_details))
+        .route("/", get(vertices::details))
         .route("/accumulators", get(accumulators::of_vertex))
-        .route("/backpressure", get(jobs::back_pressure))
+        .route("/backpressure", get(vertices::back_pressure))
         .route("/metrics", get(metrics::of_vertex))
         .route("/subtasks/metrics", get(metrics::over_subtasks))
-        .route("/subtasks/{subtaskindex}", get(jobs::subtask_details))
+        .route("/subtasks/{subtaskindex}", get(vertices::subtask_details))
         .route("/subtasks/{subtaskindex}/metrics", get(metrics::of_subtask))
         .route("/watermarks", get(metrics::watermarks));
     let job = Routes::new()

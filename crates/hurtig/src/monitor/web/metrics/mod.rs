@@ -71,6 +71,7 @@ pub(super) fn of_job(job: &Status) -> Vec<Reading<'static>> {
     let time_in = |state| Whole(if job.state == state { job.now - job.last_change() } else { 0 });
     let all = [
         ("numRestarts", Whole(job.restarts.into())),
+        ("isStuck", Flag(job.concerns.iter().any(|own| own.is_blocking))),
         ("uptime", time_in(JobState::Running)),
         ("downtime", time_in(JobState::Restarting)),
         ("initializingTime", time_in(JobState::Initializing)),
