@@ -69,7 +69,10 @@ fn describe_subtask(job: &Status, stage: &Stage, index: usize) -> Value {
         "start_time": job.attempt_time(),
         "end-time": job.end_time(),
         "duration": job.time_since(job.attempt_time()),
-        "status-duration": { "RUNNING": job.time_since(job.attempt_time()) },
+        "status-duration": {
+            "CREATED": 0, "SCHEDULED": 0, "DEPLOYING": 0, "INITIALIZING": 0,
+            "RUNNING": job.time_since(job.attempt_time()),
+        },
         "metrics": traffic(&stage.instances[index..=index]),
     })
 }
