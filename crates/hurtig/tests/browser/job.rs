@@ -1,8 +1,10 @@
 //! The job that the browser test looks at. It has one of everything that the monitor's page shows.
 //!
-//! Payments are lines `account time amount`, and limits are lines `account amount`.
+//! Payments are lines `account time amount`, and limits are lines `account amount`. An account that
+//! starts with `fail` fails the job once, and `wait` holds it up until there is a file `go`.
 
 use std::{
+    path::Path,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::Duration,
@@ -63,8 +65,8 @@ impl KeyedBroadcastProcessFunction<String, Payment, Limit> for Check {
         if account.starts_with("fail") && !HAS_FAILED.swap(true, Relaxed) {
             return Err(format!("no such account: {account}").into());
         }
-        if account == "sleep" {
-            thread::sleep(Duration::from_millis(amount.unsigned_abs()));
+        while account == "wait" && !Path::new("go").exists() {
+            thread::sleep(Duration::from_millis(10));
         }
         ctx.accumulators.add(self.figures.payments, 1);
         ctx.accumulators.add(self.figures.largest, amount);

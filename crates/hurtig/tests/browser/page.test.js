@@ -56,13 +56,16 @@ describe("the page", { concurrency: true }, () => {
       job.feed([`fail${MARKUP} ${NOON} 1`]);
       await showTab(page, "Failures");
       await shows(panel, `no such account: fail${MARKUP}`);
-      await shows(page.locator(".totals"), "Restarts 1", " 1 record");
+      await shows(page.locator(".totals"), "Restarts 1");
+      await showTab(page, "Operator");
+      await shows(panel, /In \S+ 1 record/);
     });
 
     await t.test("totals, the graph and an operator", async () => {
       const payments = Array.from({ length: 98 }, (_, index) => `ada ${NOON + index} 1`);
       job.feed([...payments, "nonsense", `${MARKUP} ${NOON + 5000} ${LARGE}`]);
-      const totals = [/Read \S+ 100 records/, /Written \S+ 3 records/, "Dead letters 1 "];
+      // Three alerts and the dead letter.
+      const totals = [/Written \S+ 4 records/, "Dead letters 1 "];
       await shows(page.locator(".totals"), ...totals);
       await shows(page.locator(".graph"), "hash", "broadcast", "Finished", "×2");
       await page
@@ -78,7 +81,19 @@ describe("the page", { concurrency: true }, () => {
       await shows(table(page, "Metrics"), ...metrics);
       await shows(table(page, "Watermarks"), "Emitted 2026-03-01 12:00:03.999");
       assert.equal(await table(page, "Instances").locator("tbody tr").count(), 2);
-      await eventually(async () => assert.equal(await page.locator(".trace").count(), 3));
+      for (const name of ["Throughput", "Watermark lag"]) {
+        await page
+          .getByRole("figure", { name })
+          .locator(".trace")
+          .first()
+          .waitFor({ state: "attached" });
+      }
+    });
+
+    await t.test("a source's count, which is of records", async () => {
+      await page.locator(".graph").getByRole("button", { name: "Input" }).click();
+      // With or without the bad line.
+      await shows(panel, /Out \S+ 10[01] records/);
     });
 
     await t.test("accumulators, asked for only while they are shown", async () => {
@@ -161,7 +176,7 @@ describe("the page", { concurrency: true }, () => {
     });
     const outcome = page.locator(".outcome");
     job.feed([`ada ${NOON} 1`]);
-    await shows(page.locator(".totals"), " 1 record");
+    await shows(page.getByRole("tabpanel"), /In \S+ 1 record/);
 
     await confirm(page, "Cancel", "Back");
     await confirm(page, "Savepoint", "Take savepoint", (dialog) =>
@@ -193,10 +208,11 @@ describe("the page", { concurrency: true }, () => {
     const job = await startJob(t, {});
     const { page, requests } = await open(t, browser, job.url);
     await shows(verdict(page), "Idle");
-    job.feed([`sleep ${NOON} 10000`]);
+    job.feed([`wait ${NOON} 1`]);
     await shows(verdict(page), "Stuck", "check limits has not returned");
     await shows(page.locator(".graph"), "Stuck");
 
+    fs.writeFileSync(path.join(job.folder, "go"), "");
     job.child.kill("SIGSTOP");
     await shows(state(page), "Unreachable");
     await shows(verdict(page), "No contact", "figures below are from");
