@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, thread};
 
-use crate::{OrPanic, certificates, flink, hdfs, kafka, prometheus, run, write};
+use crate::{OrPanic, Prometheus, certificates, flink, hdfs, kafka, run, write};
 
 const CONDA_PACKAGES: [&str; 4] =
     ["postgresql=18", "minio-server=2025.01.20.14.49.07", "kafkacat=1.7.1", "openssl=3"];
@@ -35,7 +35,7 @@ pub fn install_all() {
     thread::scope(|scope| {
         scope.spawn(|| {
             certificates();
-            prometheus::program();
+            Prometheus::command();
         });
         scope.spawn(python_program);
         // One after the other, since Maven does not lock its repository.

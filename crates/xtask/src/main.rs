@@ -4,7 +4,7 @@ use std::process::{Command, ExitCode};
 use std::{env, io, panic, thread};
 
 use clap::{Parser, ValueEnum};
-use xtask::{Hdfs, Kafka, KafkaOptions, Postgres, S3};
+use xtask::{Hdfs, Kafka, KafkaOptions, Postgres, Prometheus, S3};
 
 /// The tests that `cargo test --workspace` leaves out, since they need features or servers.
 const TESTS: &str = "--lib --test async_io --test parquet --test servers --test services";
@@ -42,6 +42,7 @@ enum Kind {
 #[derive(Clone, Copy, ValueEnum)]
 enum Client {
     Kcat,
+    Prometheus,
     Psql,
     Python,
 }
@@ -57,6 +58,7 @@ fn main() -> ExitCode {
         Task::Which { client } => {
             let command = match client {
                 Client::Kcat => xtask::kcat(),
+                Client::Prometheus => Prometheus::command(),
                 Client::Psql => xtask::psql(),
                 Client::Python => xtask::python(),
             };

@@ -1,7 +1,6 @@
 //! Prometheus, scraping one target.
 
 use std::ops::Deref;
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -9,10 +8,6 @@ use crate::install::conda_environment;
 use crate::port::Port;
 use crate::server::{Folder, Launch};
 use crate::{OrPanic, Server, write};
-
-pub(crate) fn program() -> PathBuf {
-    conda_environment("prometheus", &["prometheus=2.34.0"]).join("prometheus")
-}
 
 /// A server that scrapes five times a second, from some seconds after its start.
 #[derive(Debug)]
@@ -22,13 +17,18 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
+    /// The program, without arguments.
+    pub fn command() -> Command {
+        Command::new(conda_environment("prometheus", &["prometheus=2.34.0"]).join("prometheus"))
+    }
+
     /// Starts a server for `/metrics` at a `host:port`, and waits until it takes queries.
     pub fn start(target: &str) -> Self {
         let (folder, port) = (Folder::new("prometheus"), Arc::new(Port::free()));
         let job = format!("job_name: hurtig, static_configs: [targets: ['{target}']]");
         let settings = format!("global: {{scrape_interval: 200ms}}\nscrape_configs: [{{{job}}}]\n");
         write(&folder.path().join("prometheus.yml"), settings);
-        let mut command = Command::new(program());
+        let mut command = Self::command();
         command.arg(format!("--web.listen-address={port}"));
         let probe = Arc::clone(&port);
         let is_ready = move || {

@@ -14,6 +14,7 @@ use axum::{body::Body, http::StatusCode};
 use futures_util::future::{Either, join_all, select};
 use hyper::{Request, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use memchr::memmem;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::{TcpListener, TcpStream},
@@ -122,8 +123,8 @@ impl Wire {
 /// Every refusal of our own has a content type.
 fn bare_complaint(bytes: &[u8]) -> Option<StatusCode> {
     let status = StatusCode::from_bytes(bytes.strip_prefix(b"HTTP/1.1 ")?.get(..3)?).ok()?;
-    (status.is_client_error() && memchr::memmem::find(bytes, b"\ncontent-type:").is_none())
-        .then_some(status)
+    let is_bare = bytes.ends_with(b"\r\n\r\n") && memmem::find(bytes, b"\ncontent-type:").is_none();
+    (status.is_client_error() && is_bare).then_some(status)
 }
 
 impl AsyncRead for Wire {

@@ -131,18 +131,17 @@ fn spawn(
 }
 
 fn routes(shared: &Arc<Shared>) -> Router {
-    let probes = own::probes().with_state(Arc::clone(shared));
-    if shared.subject.config().process_index() > 0 {
+    let routes = if shared.subject.config().process_index() == 0 {
+        let flink = flink::routes();
+        let data = own::probes().merge(own::routes()).merge(flink.clone()).nest("/v1", flink);
+        data.with_state(Arc::clone(shared)).merge(page::routes()).fallback(reply::no_such_route)
+    } else {
         // Prometheus may have been told to scrape every process.
         let metrics = call::get(|_| reply::text(metrics::CONTENT_TYPE, String::new()));
-        let probes = probes.route("/metrics", metrics.with_state(Arc::clone(shared)));
-        return probes.fallback(reply::not_the_first_process);
-    }
-    let flink = flink::routes();
-    let data = own::routes().merge(flink.clone()).nest("/v1", flink);
-    (probes.merge(data.with_state(Arc::clone(shared))).merge(page::routes()))
-        .fallback(reply::no_such_route)
-        .method_not_allowed_fallback(reply::no_such_method)
+        let probes = own::probes().route("/metrics", metrics);
+        probes.with_state(Arc::clone(shared)).fallback(reply::not_the_first_process)
+    };
+    routes.method_not_allowed_fallback(reply::no_such_method)
 }
 
 /// All that lies between a request and its response.

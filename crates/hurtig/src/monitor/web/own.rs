@@ -18,7 +18,6 @@ pub(super) fn probes() -> Routes {
     Routes::new()
         .route(health, get(|_| reply::json(&json!({ "status": "UP" }))))
         .route(readiness, get(ready))
-        .method_not_allowed_fallback(reply::no_such_method)
 }
 
 pub(super) fn routes() -> Routes {

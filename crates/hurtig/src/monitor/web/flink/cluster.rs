@@ -102,7 +102,11 @@ pub(super) fn task_managers(call: &Call) -> Reply {
             "hardware": {
                 "cpuCores": process.workers, "physicalMemory": 0, "freeMemory": 0, "managedMemory": 0,
             },
-            "memoryConfiguration": {},
+            "memoryConfiguration": {
+                "frameworkHeap": 0, "taskHeap": 0, "frameworkOffHeap": 0, "taskOffHeap": 0,
+                "networkMemory": 0, "managedMemory": 0, "jvmMetaspace": 0, "jvmOverhead": 0,
+                "totalFlinkMemory": 0, "totalProcessMemory": 0,
+            },
         })
     };
     let all = Vec::from_iter(job.processes.iter().enumerate().map(describe));
