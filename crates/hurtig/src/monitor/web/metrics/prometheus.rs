@@ -199,7 +199,7 @@ mod tests {
                 if let Some(head) = line.strip_prefix("# TYPE ") {
                     let (name, kind) = head.split_once(' ').unwrap();
                     prop_assert!(families.insert(name.to_owned()), "{line}");
-                    prop_assert!(kind == "gauge" || families.insert(format!("{name}_count")));
+                    prop_assert!(kind == "gauge" || families.insert(name.to_owned() + "_count"));
                     family = name;
                     continue;
                 }
