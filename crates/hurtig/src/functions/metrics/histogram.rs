@@ -146,6 +146,6 @@ mod tests {
         (0..5000).for_each(|value| histogram.update(i64::MAX - 4999 + value));
         let latest = read().distribution.unwrap();
         assert_eq!((read().value, latest.least()), (5010, i64::MAX - 1023));
-        assert_eq!(latest.mean(), i64::MAX as f64);
+        assert_eq!(latest.mean(), (i64::MAX - 512) as f64);
     }
 }
