@@ -12,6 +12,12 @@ work=$(mktemp -d)
 job_id=
 trap '[[ -z $job_id ]] || kill "$job_id" || true; rm -rf "$work"' EXIT
 
+# Cargo would take the build of another copy of the workspace for this one's, even of another commit.
+# A wrapper's path goes into the names of members' builds, so this keeps them apart, and only them.
+export RUSTC_WORKSPACE_WRAPPER=$work/wrapper CARGO_INCREMENTAL=0
+printf '#!/bin/sh\nexec "$@"\n' >"$RUSTC_WORKSPACE_WRAPPER"
+chmod +x "$RUSTC_WORKSPACE_WRAPPER"
+
 step() {
     printf '\n== %s (at %d s)\n' "$*" "$SECONDS"
 }
@@ -56,7 +62,7 @@ try_project() {
 }
 
 step "From git"
-# The files as they are now. Its place and date are fixed, so cargo reuses a build of the same files.
+# The files as they are now. Its place and date are fixed, so the same files give the same commit.
 repository=$CARGO_TARGET_DIR/tmp/hurtig.git
 rm -rf "$repository"
 git init --quiet --bare "$repository"
