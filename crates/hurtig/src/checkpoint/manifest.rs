@@ -2,7 +2,12 @@
 //!
 //! These types are format version 1, field names included. A field that is added needs a default.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::Read,
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -149,8 +154,13 @@ impl Manifest {
     }
 
     pub(crate) fn read(name: &Location) -> Result<Self, Error> {
-        let bytes = name.read().map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
+        let unreadable = |cause| Error::io(format!("cannot read {name}"), cause);
         let damaged = || Error::invalid(format!("{name} is damaged, or is not a checkpoint"));
+        // A wrong path may lead to a file of any size.
+        if name.as_local().is_some_and(starts_wrongly) {
+            return Err(damaged());
+        }
+        let bytes = name.read().map_err(unreadable)?;
         let (checked, sum) = bytes.split_last_chunk().ok_or_else(damaged)?;
         let content = checked.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
         match content.filter(|_| xxh3_64(checked) == u64::from_le_bytes(*sum)) {
@@ -164,4 +174,9 @@ impl Manifest {
             None => Err(damaged()),
         }
     }
+}
+
+fn starts_wrongly(path: &Path) -> bool {
+    let mut start = *MAGIC;
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start != *MAGIC
 }

@@ -250,7 +250,7 @@ impl<T> SinkFunction<T> for Count {
 #[test]
 fn windows_joins_huge_values_and_other_keys_are_looked_up() {
     for backend in BACKENDS {
-        let mut live = Live::start(2, backend, |env, numbers: Stream<u64>| {
+        let mut live = Live::start(1, backend, |env, numbers: Stream<u64>| {
             let (keyed, ms) = (|| numbers.clone().key_by(|n| n % 2), Duration::from_millis);
             keyed().window(TumblingWindows::of(ms(10))).reduce("tumbling", |a, b| a + b).discard();
             let counted = keyed().window(TumblingWindows::of(ms(10))).trigger(CountTrigger::of(9));
@@ -285,7 +285,11 @@ fn windows_joins_huge_values_and_other_keys_are_looked_up() {
 
         let huge = &live.ask("huge", Some(r#"[0, {"$bytes": "01ff"}]"#))["states"][0];
         assert_eq!((&huge["value"], &huge["omitted"]), (&json!({"$omitted": true}), &json!(1)));
-        assert_says(&live.ask("tumbling", Some("one"))["errors"][0], "give a `u64` as JSON");
+        let refusal = &live.ask("tumbling", Some("one"))["errors"][0];
+        assert_says(refusal, "give a `u64` as JSON");
+        if backend == MEMORY {
+            assert_says(refusal, "such as 1");
+        }
     }
     let mut live = holder(1, MEMORY, 0);
     live.feed([(0, ("alice".into(), Change::Set(1)))]);

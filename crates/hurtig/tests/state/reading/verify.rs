@@ -146,6 +146,10 @@ fn each_kind_of_damage_behind_a_checksum_is_named() {
         "and no such state",
     );
 
+    let vast = scratch.path("vast");
+    fs::File::create(&vast).unwrap().set_len(1 << 40).unwrap();
+    assert_says(problems(&vast), "is not a checkpoint");
+
     fs::remove_file(&segment).unwrap();
     assert_says(problems(&saved), segment.to_str().unwrap());
 }
