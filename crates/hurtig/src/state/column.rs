@@ -86,6 +86,7 @@ pub(super) trait Column {
 pub(super) trait StateColumn: Column {
     fn id(&self) -> StateId;
     fn is_empty(&self, slot: KeySlot) -> bool;
+    fn clear(&mut self, slot: KeySlot);
     fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error>;
     fn read(&mut self, slot: KeySlot, reader: &mut Reader<'_>) -> Result<(), Error>;
     fn earliest(&self, slot: KeySlot) -> Timestamp;
@@ -169,6 +170,10 @@ impl<C: Cell, F: 'static> StateColumn for Cells<C, F> {
 
     fn is_empty(&self, slot: KeySlot) -> bool {
         self.cells[slot as usize].is_empty()
+    }
+
+    fn clear(&mut self, slot: KeySlot) {
+        self.cells[slot as usize] = C::default();
     }
 
     fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {

@@ -161,6 +161,15 @@ impl<K: Key> Table<'_, K> {
         Ok(())
     }
 
+    /// Drops the states of the key that was last made current. The table must not be a cache.
+    pub(crate) fn forget_current(self) {
+        let slot = self.0.current;
+        if self.0.table.hash(slot).is_some() {
+            self.1.columns.values_mut().for_each(|column| column.clear(slot));
+            self.0.touched.push(slot);
+        }
+    }
+
     /// The hash of the key that was last made current.
     pub(crate) fn current_hash(self) -> Option<KeyHash> {
         self.0.table.hash(self.0.current)

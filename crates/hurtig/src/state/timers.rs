@@ -74,8 +74,9 @@ pub struct TimerService {
     /// By [`Alarm`].
     queues: [Queue; Alarm::ALL.len()],
     pub(super) current: KeySlot,
-    /// Once the input has ended for good, new timers are dropped.
+    /// Once the input has ended for good, or in batch mode a key's, new timers are dropped.
     frozen: bool,
+    dropped: u64,
 }
 
 opaque_debug!(TimerService);
@@ -119,6 +120,7 @@ impl TimerService {
             queues: Default::default(),
             current: 0,
             frozen: false,
+            dropped: 0,
         }
     }
 
@@ -132,7 +134,9 @@ impl TimerService {
 
     #[inline]
     pub(crate) fn set(&mut self, domain: TimeDomain, time: Timestamp, tag: Tag) {
-        if !self.frozen {
+        if self.frozen {
+            self.dropped += 1;
+        } else {
             self.queues[domain as usize].set(self.current, time, tag);
         }
     }
@@ -154,6 +158,19 @@ impl TimerService {
 
     pub(crate) fn freeze(&mut self) {
         self.frozen = true;
+    }
+
+    pub(crate) fn thaw(&mut self) {
+        self.frozen = false;
+    }
+
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    /// How many timers were set while it was frozen.
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped
     }
 
     /// No timer is due before this time.
