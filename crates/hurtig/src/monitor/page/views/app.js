@@ -25,7 +25,7 @@ export function app() {
         totals(status),
         el("div.overview.live", h(JobGraph, { status }), h(Charts, { status, history })),
         tabs(status),
-        el("footer.muted", "Job ", el("code", status.id), " · Times are in UTC"),
+        el("footer.muted", "Job ", el("code", status.id), " · Times in UTC"),
       ],
     ),
     status && confirmation(status),

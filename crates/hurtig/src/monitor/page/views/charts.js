@@ -80,9 +80,10 @@ export class Charts extends Base {
     const current = pointed ?? history.at(-1);
 
     const values = series.flatMap(([, value]) => history.map((point) => value(point) ?? 0));
-    const top = ceiling(most(values, (own) => own));
     // A watermark can be ahead of the clock.
     const depth = most(values, (own) => -own);
+    const height = most(values, (own) => own);
+    const top = depth > 0 && height === 0 ? 0 : ceiling(height);
     const bottom = depth > 0 ? -ceiling(depth) : 0;
     const y = (/** @type {number} */ value) => ((top - value) / (top - bottom)) * 100;
 

@@ -172,12 +172,12 @@ function box({ id, name, operators, instances }, place, status, chosen) {
   const concerns = status.concerns.filter((own) => operators.some(({ id }) => id === own.operator));
   const isStuck = concerns.some((own) => own.is_blocking);
   const isBottleneck = operators.some((own) => own.id === status.bottleneck);
-  const isFinished = instances.length > 0 && instances.every((own) => own.is_finished);
+  const active = instances.filter((own) => !own.is_finished);
   const [flag, tone] = isStuck
     ? ["Stuck", "bad"]
     : isBottleneck
       ? ["Bottleneck", "warn"]
-      : [isFinished && "Finished", "plain"];
+      : [active.length === 0 && "Finished", "plain"];
   return el(
     "div.stage",
     { key: id, role: "group", "aria-label": name, class: tone, style: pixels(place) },
@@ -188,12 +188,12 @@ function box({ id, name, operators, instances }, place, status, chosen) {
       "div.load",
       el("span", "Busy"),
       meter(
-        most(instances, (own) => share(own.busy)),
+        most(active, (own) => share(own.busy)),
         "busy",
       ),
       el("span", "Back-pressured"),
       meter(
-        most(instances, (own) => share(own.back_pressured)),
+        most(active, (own) => share(own.back_pressured)),
         "pressed",
       ),
     ),
