@@ -28,6 +28,7 @@
 //! | apply rules that change | [`Stream::broadcast`], [`KeyedBroadcastProcessFunction`] |
 //! | share data that does not | [`Stream::into_broadcast_variable`], [`Environment::register_cached_file`] |
 //! | go by time | [`Stream::assign_timestamps_and_watermarks`], [`Timers`], [`window`], [`KeyedStream::interval_join`] |
+//! | group, join and iterate over bounded streams | [`GroupedStream`], [`EquiJoined`], [`Stream::iterate`] |
 //! | survive failures and upgrades | [`Job`], [`OperatorStates`], [`Ttl`], [`Environment::migrate_state`] |
 //! | read, check and make savepoints | [`savepoint`] |
 //! | test a job | [`testing`] |
@@ -48,6 +49,7 @@ mod network;
 mod operators;
 mod runtime;
 pub mod savepoint;
+mod spill;
 mod state;
 pub mod storage;
 mod store;
@@ -55,12 +57,12 @@ pub mod testing;
 
 pub use api::{
     BroadcastConnectedStreams, BroadcastStream, Canceller, CoWindowedStreams, Connect,
-    ConnectedStreams, Either, Environment, IntervalJoined, Job, JobResult,
-    KeyedBroadcastConnectedStreams, KeyedConnectedStreams, KeyedStream, RestoreReport, Stream,
-    StreamSink, Summable, WindowedStream, WithDeadLetters,
+    ConnectedStreams, Either, Environment, EquiJoined, GroupedStream, IntervalJoined, Job,
+    JobResult, KeyedBroadcastConnectedStreams, KeyedConnectedStreams, KeyedStream, RestoreReport,
+    SolutionSet, Step, Stream, StreamSink, Summable, WindowedStream, WithDeadLetters,
 };
 pub use basics::{
-    config::{CachedFileEntry, Config, MAX_PARALLELISM, StateBackend},
+    config::{CachedFileEntry, Config, MAX_PARALLELISM, RuntimeMode, StateBackend},
     data::{Data, Key},
     error::{BoxError, Error, ErrorKind, Result},
     ids::{CheckpointId, JobId},
@@ -73,14 +75,16 @@ pub use basics::{
 };
 pub use checkpoint::Fence;
 pub use functions::{
-    BoundedOutOfOrderness, Boundedness, BroadcastContext, BroadcastProcessFunction,
-    BroadcastVariable, CachedFile, CoProcessFunction, Collector, Context, DeadLetter, JobContext,
-    Joined, KeyedBroadcastContext, KeyedBroadcastProcessFunction, KeyedCoProcessFunction,
-    KeyedContext, KeyedProcessFunction, ProcessFunction, ProcessJoinFunction, ReadStatus,
-    RichFilterFunction, RichFlatMapFunction, RichMapFunction, RuntimeContext, SideOutput,
-    SideOutputs, Sink, SinkFunction, Source, SourceContext, SourceReader, SplitStatus, StopSignal,
-    Time, WatermarkGenerator, WatermarkStrategy, accumulator, metrics, scope, window,
+    Aggregator, BoundedOutOfOrderness, Boundedness, BroadcastContext, BroadcastProcessFunction,
+    BroadcastVariable, CachedFile, CoGroupFunction, CoProcessFunction, Collector, Context,
+    DeadLetter, GroupFunction, JobContext, Joined, KeyedBroadcastContext,
+    KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction,
+    ProcessFunction, ProcessJoinFunction, ReadStatus, RichFilterFunction, RichFlatMapFunction,
+    RichMapFunction, RuntimeContext, SideOutput, SideOutputs, Sink, SinkFunction, Source,
+    SourceContext, SourceReader, SplitStatus, StopSignal, Superstep, Time, WatermarkGenerator,
+    WatermarkStrategy, accumulator, metrics, scope, window,
 };
+pub use spill::Group;
 pub use state::{
     AggregateFunction, Aggregating, AggregatingState, AllKeys, BroadcastMap, BroadcastState,
     BroadcastStates, CurrentKey, ExpiringValue, ExpiringValueState, KeyedStates, List, ListState,
@@ -96,14 +100,15 @@ pub use {
 /// What most jobs need, for `use hurtig::prelude::*`.
 pub mod prelude {
     pub use crate::{
-        AggregateFunction, AggregatingState, BroadcastContext, BroadcastProcessFunction,
-        BroadcastState, CheckpointId, CoProcessFunction, Collector, Context, Data, DeadLetter,
-        Environment, ExpiringValueState, Joined, Key, KeyedBroadcastContext,
-        KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction,
-        KeyedStream, ListState, MapState, OperatorState, ProcessFunction, ProcessJoinFunction,
-        ReducingState, Result, RichFilterFunction, RichFlatMapFunction, RichMapFunction,
-        RuntimeContext, SideOutput, SinkFunction, Stream, Timer, Timers, Timestamp, Ttl,
-        ValueState, WatermarkStrategy, WindowedStream,
+        AggregateFunction, AggregatingState, Aggregator, BroadcastContext,
+        BroadcastProcessFunction, BroadcastState, CheckpointId, CoGroupFunction, CoProcessFunction,
+        Collector, Context, Data, DeadLetter, Environment, ExpiringValueState, Group,
+        GroupFunction, Joined, Key, KeyedBroadcastContext, KeyedBroadcastProcessFunction,
+        KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction, KeyedStream, ListState,
+        MapState, OperatorState, ProcessFunction, ProcessJoinFunction, ReducingState, Result,
+        RichFilterFunction, RichFlatMapFunction, RichMapFunction, RuntimeContext, SideOutput,
+        SinkFunction, Stream, Timer, Timers, Timestamp, Ttl, ValueState, WatermarkStrategy,
+        WindowedStream,
         accumulator::{AccumulatorHandle, Counter},
         cli::{IoArgs, JobArgs},
         connectors::{TextSource, fields},

@@ -17,7 +17,7 @@ use crate::{
     },
     flow::Operator,
     functions::{
-        CacheEntry, CachedFile, JobContext, SideOutput, SideOutputInfo, Source,
+        Aggregator, CacheEntry, CachedFile, JobContext, SideOutput, SideOutputInfo, Source,
         accumulator::{Accumulator, AccumulatorHandle, Counter, LongCounter},
     },
     operators::{Wiring, open_source},
@@ -125,6 +125,15 @@ impl Environment {
             plan.refuse(clash);
         }
         handle
+    }
+
+    /// Declares an aggregator, of which `empty` is the starting value in every instance and superstep.
+    #[doc(alias = "registerAggregator")]
+    #[track_caller]
+    pub fn aggregator<A: Accumulator>(&self, name: &str, empty: A) -> Aggregator<A> {
+        let ticket = self.accumulator(name, empty).0;
+        self.plan.borrow_mut().aggregators.push(ticket);
+        Aggregator::new(ticket)
     }
 
     /// Declares an accumulator that sums `i64`s.

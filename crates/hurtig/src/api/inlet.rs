@@ -4,7 +4,7 @@ use std::{any::TypeId, rc::Rc};
 
 use super::{
     Stream,
-    plan::{Edge, Factory, Kind, SharedPlan, Tap},
+    plan::{Edge, Factory, Kind, Part, SharedPlan, Tap},
 };
 use crate::{
     basics::{error::Result, handle::Ticket},
@@ -65,6 +65,12 @@ pub(super) fn add_node(
             plan.nodes[node].variables.push(variable);
         }
     }
+    let mut senders = plan.nodes[node].inputs.iter().map(|edge| &plan.nodes[edge.tap.node]);
+    plan.nodes[node].iteration = match kind {
+        Kind::Iteration(Part::Head) => Some(node),
+        Kind::Iteration(Part::Exit(_)) => None,
+        _ => senders.find_map(|sender| sender.iteration),
+    };
     drop(plan);
     (shared, node)
 }
@@ -78,6 +84,16 @@ impl Tap {
 }
 
 impl Inlet {
+    /// Whether any of its records are made anew in each superstep of an iteration.
+    pub(super) fn changes(&self) -> bool {
+        self.taps.iter().any(|tap| self.plan.borrow().nodes[tap.node].iteration.is_some())
+    }
+
+    pub(super) fn has_changing_variable(&self) -> bool {
+        let is_given = |kind| matches!(kind, Kind::Variable(own) if self.variables.contains(&own));
+        self.plan.borrow().nodes.iter().any(|node| is_given(node.kind) && node.iteration.is_some())
+    }
+
     /// The node whose main output this is, as `method` needs it.
     #[track_caller]
     pub(super) fn producer(&self, method: &str) -> Option<usize> {

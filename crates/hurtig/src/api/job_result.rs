@@ -76,7 +76,10 @@ impl JobResult {
     /// # Panics
     /// If the accumulator belongs to another job.
     #[doc(alias = "getAccumulatorResult")]
-    pub fn accumulator<A: Accumulator>(&self, accumulator: AccumulatorHandle<A>) -> A::Out {
+    pub fn accumulator<A: Accumulator>(
+        &self,
+        accumulator: impl Into<AccumulatorHandle<A>>,
+    ) -> A::Out {
         self.accumulators.get(accumulator)
     }
 

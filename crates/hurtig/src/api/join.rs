@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::{KeyedStream, Stream, WindowedStream, inlet::add_operator, plan::Kind};
 use crate::{
     basics::{
+        codec::FixedEncoder,
         data::{Data, Key},
-        error::Result,
+        error::{Error, Result},
         handle::opaque_debug,
         key_hash::KeyHash,
     },
@@ -271,7 +272,7 @@ fn separate<L, R>(records: &[Either<L, R>]) -> (Vec<&L>, Vec<&R>) {
 /// Asks the selector of whichever stream a record is from.
 struct EitherKey<K, L, R>(Arc<dyn KeySelector<K, L>>, Arc<dyn KeySelector<K, R>>);
 
-impl<K, L, R> KeySelector<K, Either<L, R>> for EitherKey<K, L, R> {
+impl<K: Key, L, R> KeySelector<K, Either<L, R>> for EitherKey<K, L, R> {
     fn hash(&self, records: &[Either<L, R>], hashes: &mut [KeyHash]) -> Result {
         records.iter().zip(hashes.chunks_mut(1)).try_for_each(|(record, hash)| match record {
             Either::Left(left) => self.0.hash(slice::from_ref(left), hash),
@@ -292,5 +293,28 @@ impl<K, L, R> KeySelector<K, Either<L, R>> for EitherKey<K, L, R> {
                 Either::Right(right) => self.1.resolve(slice::from_ref(right), hash, table, slots),
             }
         }
+    }
+
+    fn find(
+        &self,
+        records: &[Either<L, R>],
+        hashes: &[KeyHash],
+        table: &KeyTable<K>,
+        slots: &mut Vec<Option<KeySlot>>,
+    ) {
+        slots.extend(
+            records.iter().zip(hashes).map(|(record, &hash)| table.get(hash, &self.key(record))),
+        );
+    }
+
+    fn key(&self, record: &Either<L, R>) -> K {
+        match record {
+            Either::Left(left) => self.0.key(left),
+            Either::Right(right) => self.1.key(right),
+        }
+    }
+
+    fn encode(&self, record: &Either<L, R>, encoder: &mut FixedEncoder) -> Result<(), Error> {
+        encoder.put(&self.key(record))
     }
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "async-io")]
 mod async_io;
+mod bounded;
 mod broadcast;
 mod connected;
 mod console;
@@ -23,6 +24,7 @@ mod window;
 
 #[cfg(feature = "async-io")]
 pub use async_io::AsyncStream;
+pub use bounded::{EquiJoined, GroupedStream, SolutionSet, Step};
 pub use broadcast::{BroadcastConnectedStreams, BroadcastStream, KeyedBroadcastConnectedStreams};
 pub use connected::{Connect, ConnectedStreams, KeyedConnectedStreams};
 pub(crate) use console::Console;

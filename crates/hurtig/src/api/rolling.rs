@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, mem};
 
-use super::{KeyedStream, Stream, WindowedStream};
+use super::{GroupedStream, KeyedStream, Stream, WindowedStream};
 use crate::{
     basics::{
         data::{Data, Key},
@@ -140,6 +140,12 @@ impl<K: Key, T: Data + Clone> KeyedStream<K, T> {
 /// The [rolling aggregates](KeyedStream::sum), for each window. They keep fields of the first
 /// record, so they depend on the order of arrival.
 impl<K: Key, T: Data + Clone, Tr: Trigger<T>> WindowedStream<K, T, Tr> {
+    aggregates!();
+}
+
+/// The [rolling aggregates](KeyedStream::sum), for each group. Parts of a group are aggregated before the
+/// shuffle, so unless it is [sorted](Self::sorted_by), any of its records may count as the first or the last.
+impl<K: Key, T: Data> GroupedStream<K, T> {
     aggregates!();
 }
 

@@ -3,7 +3,11 @@
 use std::any::Any;
 
 use super::labels::{Labels, take_column};
-use crate::basics::{codec, data::Data, error::Error};
+use crate::basics::{
+    codec::{self, Scale},
+    data::Data,
+    error::Error,
+};
 
 /// How many records an operator gathers before it passes them on: few enough to stay in the
 /// CPU's first cache, and enough to make the dynamic call between operators vanish.
@@ -98,6 +102,8 @@ impl Cloner {
 pub(crate) struct Codec {
     pub(crate) encode: fn(&dyn AnyBatch, &mut Vec<u8>) -> Result<(), Error>,
     pub(crate) decode: fn(&[u8]) -> Decoded,
+    /// Estimates the memory of a batch.
+    pub(crate) weigh: fn(&dyn AnyBatch, &mut Scale) -> usize,
 }
 
 type Decoded = Result<Box<dyn AnyBatch>, Error>;
@@ -112,6 +118,10 @@ impl Codec {
             decode: |bytes| {
                 let (records, labels) = codec::decode::<(Vec<T>, Labels)>(bytes)?;
                 Ok(Box::new(Batch { records, labels }))
+            },
+            weigh: |batch, scale| {
+                let Batch { records, labels } = batch.typed_ref::<T>();
+                size_of::<Batch<T>>() + scale.weigh(records) + size_of_val(&*labels.hashes)
             },
         }
     }

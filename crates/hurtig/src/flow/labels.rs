@@ -27,6 +27,10 @@ impl Labels {
     /// Empties the columns, and keeps their memory.
     pub(crate) fn clear(&mut self) {
         self.hashes.clear();
+        self.keep_only_hashes();
+    }
+
+    pub(crate) fn keep_only_hashes(&mut self) {
         self.times.clear();
         self.marks.clear();
         self.lines.clear();

@@ -11,6 +11,7 @@ mod meter;
 mod operator;
 mod outlet;
 mod scheduler;
+mod shelf;
 mod task;
 mod valve;
 
@@ -25,5 +26,6 @@ pub(crate) use meter::{Flag, Meter, TaskMeter, Time};
 pub(crate) use operator::{Barrier, Channel, Operator, ReadRequest, ReadResult, Slot};
 pub(crate) use outlet::Outlet;
 pub(crate) use scheduler::Scheduler;
+pub(crate) use shelf::Shelf;
 pub(crate) use task::{Task, TaskStatus};
 pub(crate) use valve::Valves;

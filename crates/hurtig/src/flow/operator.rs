@@ -137,6 +137,9 @@ pub(crate) trait Channel {
 
     /// Does that, and waits until there is room for more.
     fn end_part(&self);
+
+    /// How many records make a part, if the runtime wants smaller ones than usual.
+    fn part_size(&self) -> Option<usize>;
 }
 
 /// The place of an operator in its chain. Every call to the operator goes through here, so that
@@ -160,6 +163,10 @@ impl Slot {
                 Err(error) => self.task.fail(error),
             }
         }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.operator.borrow().is_some()
     }
 
     pub(crate) fn meter(&self) -> &Arc<Meter> {

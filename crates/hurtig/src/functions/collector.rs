@@ -76,6 +76,13 @@ impl<T: Send + 'static> Collector<T> {
         }
     }
 
+    /// Emits a batch as it is, from an operator whose results have no labels.
+    pub(crate) fn pass_on(&mut self, records: &mut Vec<T>) {
+        self.flush();
+        std::mem::swap(&mut self.batch.records, records);
+        self.flush();
+    }
+
     fn collect_unlabelled(&mut self, mut records: impl Iterator<Item = T>) {
         while !self.is_stopping() {
             let (room, status) = (BATCH_SIZE - self.batch.records.len(), &*self.status);

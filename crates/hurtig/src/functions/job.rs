@@ -5,18 +5,19 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
 use super::{
-    Alignment, Cache, SideOutputInfo, SplitRules, SplitStatus, StopSignal,
+    Alignment, Cache, Iteration, SideOutputInfo, SplitRules, SplitStatus, StopSignal, Superstep,
     accumulator::Accumulators, reports::Reports,
 };
 use crate::{
     basics::{
         config::Config,
+        error::Error,
         handle::{Registry, Ticket, handle, opaque_debug},
         ids::{CheckpointId, JobId},
         lock::lock,
@@ -25,6 +26,7 @@ use crate::{
     },
     checkpoint::{Checkpoint, Fence, Restored},
     flow::{Meter, TaskStatus},
+    spill::Budget,
     state::Migration,
     store::Scratch,
 };
@@ -49,12 +51,15 @@ pub(crate) struct JobInfo {
     pub(crate) config: Config,
     pub(crate) parallelism: usize,
     pub(crate) is_bounded: bool,
+    pub(crate) is_batch: bool,
     /// Empty accumulators, which each instance copies.
     pub(crate) accumulators: Accumulators,
+    /// Those of them that start anew in each superstep.
+    pub(crate) aggregators: Vec<Ticket>,
     pub(crate) side_outputs: Registry<SideOutputInfo>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) alignments: Vec<Arc<Alignment>>,
-    pub(crate) variables: Registry<OnceLock<Arc<dyn Any + Send + Sync>>>,
+    pub(crate) variables: Registry<Mutex<Option<Arc<dyn Any + Send + Sync>>>>,
     pub(crate) cache: Arc<Cache>,
     /// What the attempt starts from, until every instance has opened.
     pub(crate) restored: Mutex<Option<Arc<Checkpoint>>>,
@@ -62,6 +67,8 @@ pub(crate) struct JobInfo {
     pub(crate) scratch: Arc<Scratch>,
     /// With the disk backend, the memory for each instance that has keyed state.
     pub(crate) budget: Option<usize>,
+    /// For each instance that holds the records of a bounded stream.
+    pub(crate) spill: Budget,
     pub(crate) takes_checkpoints: bool,
     pub(crate) awaits_checkpoint: AtomicBool,
     /// Rises when something happens that no record has caused, and that a checkpoint should save.
@@ -112,6 +119,8 @@ pub(crate) struct OperatorInfo {
     pub(crate) is_seeded: bool,
     pub(crate) migrations: Vec<Migration>,
     pub(crate) parallelism: usize,
+    /// The one in whose supersteps it runs.
+    pub(crate) iteration: Option<Arc<Iteration>>,
     /// The broadcast variables that it was given.
     pub(crate) variables: Vec<Ticket>,
     /// Whether its output has timestamps and watermarks.
@@ -140,8 +149,22 @@ pub(crate) struct InstanceInfo {
 }
 
 impl InstanceInfo {
+    pub(crate) fn iteration(&self) -> Result<Arc<Iteration>, Error> {
+        self.operator.iteration.clone().ok_or_else(|| {
+            Error::invalid(
+                "it is in no iteration: none of its input changes from superstep to superstep",
+            )
+        })
+    }
+
+    pub(crate) fn superstep(&self) -> Result<Superstep, Error> {
+        Ok(self.iteration()?.superstep())
+    }
+
+    /// An iteration is in a checkpoint only once it is over, and then has no state.
     pub(crate) fn restored(&self) -> Option<Restored> {
-        let checkpoint = lock(&self.job.restored).clone()?;
+        let checkpoint =
+            lock(&self.job.restored).clone().filter(|_| self.operator.iteration.is_none())?;
         Restored::of(checkpoint, &self.operator.identity, (self.index, self.operator.parallelism))
     }
 }

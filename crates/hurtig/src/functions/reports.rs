@@ -32,6 +32,8 @@ type InstanceKey = (usize, usize);
 #[derive(Default)]
 pub(crate) struct Reports {
     accumulators: BTreeMap<InstanceKey, Accumulators>,
+    /// Those of them that other processes have sent.
+    imported: BTreeSet<InstanceKey>,
     progress: BTreeMap<InstanceKey, (u64, u64)>,
     /// For an operator's name, each instance's count.
     oddities: BTreeMap<(Oddity, Arc<str>), BTreeMap<InstanceKey, u64>>,
@@ -108,6 +110,20 @@ impl JobInfo {
         let (mut merged, reports) = (self.accumulators.copy(), self.reports());
         let own = reports.accumulators.iter().filter(|((node, _), _)| nodes.contains(node));
         own.for_each(|(_, instance)| merged.merge(instance.copy()));
+        merged
+    }
+
+    /// The aggregators of these operators' instances in this process, merged.
+    pub(crate) fn own_aggregates(&self, nodes: &[usize]) -> Accumulators {
+        let (mut merged, reports) = (self.accumulators.copy(), self.reports());
+        for (key, instance) in reports.accumulators.iter().filter(|_| !self.aggregators.is_empty())
+        {
+            if nodes.contains(&key.0) && !reports.imported.contains(key) {
+                let mut share = self.accumulators.copy();
+                share.copy_from(instance, &self.aggregators);
+                merged.merge(share);
+            }
+        }
         merged
     }
 
@@ -191,6 +207,24 @@ impl Reports {
 impl InstanceInfo {
     fn key(&self) -> InstanceKey {
         (self.operator.node, self.index)
+    }
+
+    /// In an iteration they go on from the last superstep's, except for the aggregators.
+    pub(super) fn first_accumulators(&self) -> Accumulators {
+        let JobInfo { accumulators: empty, aggregators, .. } = &*self.job;
+        let earlier = || self.job.reports().accumulators.remove(&self.key());
+        let mut own = self
+            .operator
+            .iteration
+            .as_ref()
+            .and_then(|_| earlier())
+            .unwrap_or_else(|| empty.copy());
+        own.copy_from(empty, aggregators);
+        own
+    }
+
+    pub(crate) fn reported_accumulators(&self) -> Accumulators {
+        self.job.reports().accumulators.get(&self.key()).unwrap_or(&self.job.accumulators).copy()
     }
 
     pub(crate) fn report_accumulators(&self, accumulators: Accumulators) {

@@ -3,21 +3,24 @@
 use std::{marker::PhantomData, path::Path, rc::Rc, sync::Arc};
 
 use super::{
-    BroadcastVariable, CachedFile, Context, InstanceInfo, Now, OwnContext, SideOutputs, Time,
-    accumulator::Accumulators, context::Common, metrics::MetricGroup, scope,
+    BroadcastVariable, CachedFile, Context, InstanceInfo, Now, OwnContext, SideOutputs, Superstep,
+    Time, accumulator::Accumulators, context::Common, metrics::MetricGroup, scope,
 };
 use crate::{
     basics::{
         error::Error,
         handle::{Ticket, opaque_debug},
         ids::{CheckpointId, JobId},
+        lock::lock,
         suggest::unknown_name,
     },
     checkpoint::Restored,
     flow::{Outlet, TaskStatus},
+    spill::Budget,
     state::{
         BroadcastStates, KeyedStates, Ledger, OperatorStates, ReadOnlyBroadcastStates, TimerService,
     },
+    store::Scratch,
 };
 
 /// What an opener knows about its instance, and where it declares state.
@@ -34,6 +37,8 @@ pub struct RuntimeContext<S = scope::Plain> {
     pub(crate) instance: Arc<InstanceInfo>,
     pub(crate) now: Rc<Now>,
     pub(crate) ledger: Ledger,
+    /// Where its keyed state has its files, and the memory for it if that is limited.
+    storage: (Arc<Scratch>, Option<usize>),
     pub(super) keyed: KeyedStates,
     pub(super) per_window: KeyedStates,
     pub(super) is_per_window: bool,
@@ -47,7 +52,8 @@ opaque_debug!(RuntimeContext<S>);
 impl<S> RuntimeContext<S> {
     pub(crate) fn new(instance: Arc<InstanceInfo>) -> Result<Self, Error> {
         Ok(Self {
-            accumulators: instance.job.accumulators.copy(),
+            accumulators: instance.first_accumulators(),
+            storage: (Arc::clone(&instance.job.scratch), instance.job.budget),
             operator_state: OperatorStates::default(),
             now: Now::new(&instance.job.clock),
             ledger: Ledger::new(instance.restored(), instance.operator.migrations.clone())?,
@@ -61,6 +67,13 @@ impl<S> RuntimeContext<S> {
         })
     }
 
+    /// For keyed state that no checkpoint has, and that spills whatever the backend.
+    pub(crate) fn spilling(instance: &Arc<InstanceInfo>) -> Result<Self, Error> {
+        let Budget { bytes, folder } = instance.job.spill.clone();
+        let scratch = Arc::new(Scratch::for_look_ups(folder, bytes));
+        Ok(Self { storage: (scratch, Some(bytes)), ..Self::new(Arc::clone(instance))? })
+    }
+
     /// Restores the keyed state too.
     pub(crate) fn into_context<C: OwnContext>(
         self,
@@ -72,7 +85,7 @@ impl<S> RuntimeContext<S> {
         let plain = Context::assemble(common, ReadOnlyBroadcastStates(self.broadcast));
         let mut context = C::new(plain, self.keyed, self.timers);
         if let Some(table) = context.table() {
-            table.open(&instance.job.scratch, instance.job.budget, &self.ledger)?;
+            table.open(&self.storage.0, self.storage.1, &self.ledger)?;
         }
         Ok(context)
     }
@@ -159,13 +172,20 @@ impl<S> RuntimeContext<S> {
         let given = variables
             .get(variable.0)
             .filter(|_| self.instance.operator.variables.contains(&variable.0));
-        given.and_then(|value| Arc::clone(value.get()?).downcast().ok()).ok_or_else(|| {
+        given.and_then(|value| lock(value).clone()?.downcast().ok()).ok_or_else(|| {
             Error::invalid(format!(
                 "broadcast variable `{}` was not given to this operator; call \
                  `with_broadcast_variable` on its input, right before it",
                 variables.name(variable.0).unwrap_or("of another job")
             ))
         })
+    }
+
+    /// The superstep that this function is being opened for. It is an error outside an
+    /// [iteration](crate::Stream::iterate).
+    #[doc(alias = "getIterationRuntimeContext")]
+    pub fn superstep(&self) -> Result<Superstep, Error> {
+        self.instance.superstep()
     }
 
     /// The local path of a file or folder in the distributed cache. It lasts until the job ends.

@@ -43,7 +43,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
         wiring: Wiring,
         opener: impl FnOnce(&mut RuntimeContext<S>) -> Result<F>,
     ) -> Result<Self> {
-        let Wiring { instance, main, side } = wiring;
+        let Wiring { instance, main, side, .. } = wiring;
         let mut rt = RuntimeContext::new(Arc::clone(&instance))?;
         let is_finished = rt.has_finished();
         let timed = rt.ledger.restored.as_ref().filter(|_| instance.operator.restores_time);
@@ -97,7 +97,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
     }
 
     /// Adds the next input, which takes whole batches.
-    pub(super) fn batch_input<In: 'static>(
+    pub(crate) fn batch_input<In: 'static>(
         mut self,
         mut process: impl FnMut(&mut Parts<F, C, Out>, &mut Batch<In>) -> Result + 'static,
     ) -> Self {

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use super::{FunctionOperator, Hooks, Wiring};
 use crate::{
-    basics::{codec, data::Data, error::Result, handle::Ticket},
+    basics::{codec, data::Data, error::Result, handle::Ticket, lock::lock},
     flow::Operator,
     functions::{Context, JobInfo, RuntimeContext, scope},
     state::{BroadcastState, BroadcastStates},
@@ -59,7 +59,7 @@ impl<T: Data, V: Send + Sync + 'static, F: Fn(Vec<T>) -> Result<V>> Gatherer<T, 
             *self.records(states) = codec::decode(&bytes)?;
         }
         let value = Arc::new((self.initialize)(records)?);
-        self.job.variables.get(self.variable).expect("the plan has it").get_or_init(|| value);
+        *lock(self.job.variables.get(self.variable).expect("the plan has it")) = Some(value);
         Ok(())
     }
 }

@@ -6,7 +6,12 @@ use serde::Serialize;
 
 use super::{FunctionOperator, late::sample, parts::Cursor};
 use crate::{
-    basics::{data::Key, error::Result, key_hash::KeyHash},
+    basics::{
+        codec::FixedEncoder,
+        data::Key,
+        error::{Error, Result},
+        key_hash::KeyHash,
+    },
     flow::Batch,
     functions::{Collector, KeyedContext},
     state::{KeySlot, KeyTable},
@@ -14,7 +19,7 @@ use crate::{
 
 /// How many keys are looked up together: enough to overlap their cache misses, and few enough that
 /// the lines are still there when the records are processed.
-const LOOK_AHEAD: usize = 256;
+pub(super) const LOOK_AHEAD: usize = 256;
 
 /// A user's key selector, applied to whole batches so that it is inlined although its type is
 /// hidden. A key is hashed before the shuffle, and only compared after it.
@@ -27,6 +32,16 @@ pub(crate) trait KeySelector<K, T>: Send + Sync {
         table: &mut KeyTable<K>,
         slots: &mut Vec<KeySlot>,
     );
+    /// Like `resolve`, and adds no key.
+    fn find(
+        &self,
+        records: &[T],
+        hashes: &[KeyHash],
+        table: &KeyTable<K>,
+        slots: &mut Vec<Option<KeySlot>>,
+    );
+    fn key(&self, record: &T) -> K;
+    fn encode(&self, record: &T, encoder: &mut FixedEncoder) -> Result<(), Error>;
 }
 
 pub(crate) struct OwnedKey<F>(pub(crate) F);
@@ -45,6 +60,26 @@ impl<K: Key, T, F: Fn(&T) -> K + Send + Sync> KeySelector<K, T> for OwnedKey<F> 
     ) {
         let pairs = records.iter().zip(hashes);
         slots.extend(pairs.map(|(record, &hash)| table.slot_of(hash, self.0(record))));
+    }
+
+    fn find(
+        &self,
+        records: &[T],
+        hashes: &[KeyHash],
+        table: &KeyTable<K>,
+        slots: &mut Vec<Option<KeySlot>>,
+    ) {
+        slots.extend(
+            records.iter().zip(hashes).map(|(record, &hash)| table.get(hash, &self.0(record))),
+        );
+    }
+
+    fn key(&self, record: &T) -> K {
+        self.0(record)
+    }
+
+    fn encode(&self, record: &T, encoder: &mut FixedEncoder) -> Result<(), Error> {
+        encoder.put(&self.0(record))
     }
 }
 
@@ -73,6 +108,32 @@ where
         let pairs = records.iter().zip(hashes);
         slots.extend(pairs.map(|(record, &hash)| table.slot_of_borrowed(hash, self.0(record))));
     }
+
+    fn find(
+        &self,
+        records: &[T],
+        hashes: &[KeyHash],
+        table: &KeyTable<K>,
+        slots: &mut Vec<Option<KeySlot>>,
+    ) {
+        slots.extend(
+            records.iter().zip(hashes).map(|(record, &hash)| table.get(hash, self.0(record))),
+        );
+    }
+
+    fn key(&self, record: &T) -> K {
+        self.0(record).to_owned()
+    }
+
+    fn encode(&self, record: &T, encoder: &mut FixedEncoder) -> Result<(), Error> {
+        encoder.put(self.0(record))
+    }
+}
+
+/// Replaces the batch's hashes.
+pub(super) fn hash_batch<K, T>(selector: &dyn KeySelector<K, T>, batch: &mut Batch<T>) -> Result {
+    batch.labels.hashes.resize(batch.records.len(), KeyHash(0));
+    selector.hash(&batch.records, &mut batch.labels.hashes)
 }
 
 #[inline]

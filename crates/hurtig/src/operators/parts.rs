@@ -22,8 +22,8 @@ const FIRING_SLICE: Duration = Duration::from_millis(100);
 /// How many timers fire between two looks at the clock.
 const TIMERS_PER_LOOK: u64 = 64;
 
-pub(super) struct Parts<F, C, Out> {
-    pub(super) function: F,
+pub(crate) struct Parts<F, C, Out> {
+    pub(crate) function: F,
     pub(super) ctx: C,
     pub(super) out: Collector<Out>,
     pub(super) now: Rc<Now>,

@@ -3,7 +3,7 @@
 use std::{rc::Rc, sync::Arc, task::Waker, time::Instant};
 
 use super::{
-    Execution, Stage,
+    Execution, Opening, Stage,
     exit::Exit,
     link::Link,
     parcel::{Notice, Parcel},
@@ -49,8 +49,10 @@ impl<'a> Chain<'a> {
     pub(super) fn open(&self) {
         let instance = self.link.instance;
         for (output, (sender, slot)) in self.stage.senders.iter().zip(self.senders()).enumerate() {
-            let channel = Box::new(Exit::new(self.execution, self.link, output));
-            slot.open(|| Ok((sender.open)(channel, instance)));
+            if !slot.is_open() {
+                let channel = Box::new(Exit::new(self.execution, self.link, output));
+                slot.open(|| Ok((sender.open)(channel, instance)));
+            }
         }
         for (operator, slot) in self.stage.operators.iter().zip(&self.slots).rev() {
             let outlets = operator.outputs.iter().map(|output| {
@@ -59,8 +61,11 @@ impl<'a> Chain<'a> {
                 let consumers = senders.chain(operators).cloned().collect();
                 Outlet::new(consumers, output.cloner, Arc::clone(slot.meter()))
             });
-            let shown = (Arc::clone(self.link.task.status()), Arc::clone(slot.meter()));
-            slot.open(|| (operator.open)(instance, shown, outlets.collect()));
+            let (status, meter) = (Arc::clone(self.link.task.status()), Arc::clone(slot.meter()));
+            let (outlets, shelf) = (outlets.collect(), Rc::clone(&self.link.shelf));
+            slot.open(|| {
+                (operator.open)(Opening { index: instance, status, meter, outlets, shelf })
+            });
         }
         if self.stage.is_async {
             self.head().call(|head| {
@@ -131,21 +136,39 @@ impl<'a> Chain<'a> {
         }
     }
 
+    /// Whether a snapshot would lack records that it holds.
+    pub(super) fn is_blocking(&self) -> bool {
+        self.stage.is_blocking && !self.is_finished
+    }
+
     /// Tells the next stages, once.
     pub(super) fn caught_up(&mut self) {
-        if !std::mem::replace(&mut self.told_caught_up, true) {
+        if !self.is_blocking() && !std::mem::replace(&mut self.told_caught_up, true) {
             self.notify(Notice::CaughtUp);
         }
     }
 
     pub(super) fn finish(&mut self) {
         self.is_finished = true;
-        for slot in &self.slots {
-            slot.call(|operator| operator.finish());
+        let finish = || self.slots.iter().for_each(|slot| _ = slot.call(|own| own.finish()));
+        if self.stage.is_blocking {
+            self.link.flow_out(finish)
+        } else {
+            finish()
         }
         self.link.task.meter().is_finished.set(true);
         self.send();
         self.caught_up();
+        self.notify(Notice::End);
+    }
+
+    /// Each operator closes before the next finishes, so that its aggregators are in by then.
+    pub(super) fn end_superstep(&self) {
+        for slot in &self.slots[..self.stage.operators.len()] {
+            self.link.flow_out(|| slot.call(|operator| operator.finish()));
+            slot.close();
+        }
+        self.send();
         self.notify(Notice::End);
     }
 
@@ -154,7 +177,9 @@ impl<'a> Chain<'a> {
     }
 
     fn notify(&self, notice: Notice) {
-        for (output, sender) in self.stage.senders.iter().enumerate() {
+        let senders = self.stage.senders.iter().enumerate();
+        for (output, sender) in senders.filter(|(_, own)| self.is_finished || !own.leaves_iteration)
+        {
             for receiver in 0..sender.receivers {
                 self.link.send(output, receiver * sender.stride, Parcel::Notice(notice));
             }

@@ -73,6 +73,15 @@ impl Channel for Exit {
     }
 
     fn end_part(&self) {
-        self.link.end_part();
+        if self.link.flow_on() {
+            // The job has not settled.
+            self.execution.count_read();
+        } else {
+            self.link.end_part();
+        }
+    }
+
+    fn part_size(&self) -> Option<usize> {
+        self.link.outflow.round_size()
     }
 }

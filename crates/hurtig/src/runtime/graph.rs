@@ -1,11 +1,12 @@
 //! What the runtime is given to run.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, rc::Rc, sync::Arc};
 
 use crate::{
     basics::{error::Result, placement::Placement, time::Timestamp},
-    flow::{Barrier, Channel, Cloner, Codec, Meter, Operator, Outlet, TaskStatus},
-    functions::Alignment,
+    flow::{Barrier, Channel, Cloner, Codec, Meter, Operator, Outlet, Shelf, TaskStatus},
+    functions::{Alignment, Iteration},
+    spill::Budget,
 };
 
 /// Stages, each after all those that feed it.
@@ -18,7 +19,8 @@ pub(crate) struct Graph {
     pub(crate) is_watched: bool,
     /// The processes of a cluster tell each other of these.
     pub(crate) alignments: Vec<Arc<Alignment>>,
-    pub(crate) temp_dir: std::path::PathBuf,
+    /// For input that has to wait.
+    pub(crate) spill: Budget,
     /// In a job that takes no checkpoints, each instance passes this when it finishes, and ends.
     pub(crate) only_barrier: Option<Barrier>,
 }
@@ -39,15 +41,17 @@ pub(crate) struct Stage {
     pub(crate) paused_by: Vec<usize>,
     /// Whether the head's results come from other threads.
     pub(crate) is_async: bool,
+    /// Whether it holds records that no snapshot has, and emits them when its input has ended.
+    pub(crate) is_blocking: bool,
+    /// The one in whose supersteps it runs.
+    pub(crate) iteration: Option<Arc<Iteration>>,
     /// A source that is not read at all.
     pub(crate) is_held: bool,
     /// Those of the head's inputs, in the checkpoint that the job starts from.
     pub(crate) input_watermarks: Option<[Timestamp; 2]>,
 }
 
-type OpenOperator = dyn Fn(usize, (Arc<TaskStatus>, Arc<Meter>), Vec<Outlet>) -> Result<Box<dyn Operator>>
-    + Send
-    + Sync;
+type OpenOperator = dyn Fn(Opening) -> Result<Box<dyn Operator>> + Send + Sync;
 type OpenSender = dyn Fn(Box<dyn Channel>, usize) -> Box<dyn Operator> + Send + Sync;
 
 pub(crate) struct ChainedOperator {
@@ -55,8 +59,17 @@ pub(crate) struct ChainedOperator {
     pub(crate) node: usize,
     pub(crate) name: Arc<str>,
     pub(crate) outputs: Vec<Output>,
-    /// Takes the instance's index, its status and meter, and an outlet for each output.
     pub(crate) open: Box<OpenOperator>,
+}
+
+/// What an instance of an operator is opened with.
+pub(crate) struct Opening {
+    pub(crate) index: usize,
+    pub(crate) status: Arc<TaskStatus>,
+    pub(crate) meter: Arc<Meter>,
+    /// One for each output.
+    pub(crate) outlets: Vec<Outlet>,
+    pub(crate) shelf: Rc<Shelf>,
 }
 
 /// The consumers of one output, as indices into the stage's lists.
@@ -79,6 +92,8 @@ pub(crate) struct Sender {
     pub(crate) pointwise: bool,
     /// It asks its channel for batches to reuse.
     pub(crate) reuses: bool,
+    /// It leads out of an iteration, and so ends only once.
+    pub(crate) leaves_iteration: bool,
     pub(crate) open: Box<OpenSender>,
 }
 
@@ -92,6 +107,11 @@ pub(crate) struct Input {
     pub(crate) has_event_time: bool,
     /// Present if the input may have to wait for another, or come from another process.
     pub(crate) codec: Option<Codec>,
+    pub(crate) cloner: Option<Cloner>,
+    /// It leads into an iteration, and so ends only once.
+    pub(crate) is_constant: bool,
+    /// Its records are then given to the operator in each superstep.
+    pub(crate) repeats: bool,
 }
 
 /// An input waits for all those with an earlier role.
@@ -101,6 +121,8 @@ pub(crate) enum Role {
     Variable,
     /// Its backlog comes before any data.
     Rules,
+    /// All of it does.
+    Table,
     Data,
 }
 
@@ -118,12 +140,12 @@ impl Graph {
     /// watermark is true at its place: it has one instance, or is only dealt runs of such streams.
     pub(super) fn is_one_sequence(&self, stage: usize) -> bool {
         let mut verdicts: Vec<bool> = Vec::new();
-        for Stage { parallelism, inputs, .. } in &self.stages[..=stage] {
+        for Stage { parallelism, inputs, is_blocking, .. } in &self.stages[..=stage] {
             let mut relevant =
                 inputs.iter().filter(|input| input.role == Role::Data || input.has_event_time);
             let is_dealt =
                 relevant.all(|input| self.sender(input).pointwise && verdicts[input.stage]);
-            verdicts.push(*parallelism == 1 || (is_dealt && !inputs.is_empty()));
+            verdicts.push(*parallelism == 1 || (is_dealt && !inputs.is_empty() && !is_blocking));
         }
         verdicts[stage]
     }
@@ -134,6 +156,11 @@ impl Graph {
 }
 
 impl Stage {
+    /// Whether each superstep of its iteration begins here.
+    pub(super) fn is_head(&self) -> bool {
+        self.iteration.is_some() && self.inputs.iter().all(|input| input.is_constant)
+    }
+
     pub(crate) fn nodes(&self) -> impl Iterator<Item = usize> {
         self.operators.iter().map(|operator| operator.node)
     }

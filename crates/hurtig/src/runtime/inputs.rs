@@ -83,6 +83,14 @@ impl Inputs {
         }
     }
 
+    /// Expects those that are not constant to end again.
+    pub(super) fn reopen(&mut self, graph: &Graph, stage: &Stage) {
+        for (senders, input) in self.inputs.iter_mut().zip(&stage.inputs) {
+            senders.unended =
+                if input.is_constant { 0 } else { graph.stages[input.stage].parallelism };
+        }
+    }
+
     pub(super) fn notice(&mut self, input: usize, sender: usize, notice: Notice) {
         let senders = &mut self.inputs[input];
         match notice {

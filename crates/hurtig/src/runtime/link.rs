@@ -26,12 +26,13 @@ use timely::{
 
 use super::{
     fiber::Suspender,
+    outflow::Outflow,
     parcel::{Arrival, Envelope, Parcel, Post},
     rounds::Rounds,
     spares::Spares,
     stamp::{Round, Stamp},
 };
-use crate::flow::Task;
+use crate::flow::{Shelf, Task};
 
 /// How many parts an instance may have under way: one being consumed, and one waiting.
 const PARTS_IN_FLIGHT: usize = 2;
@@ -42,6 +43,8 @@ pub(super) struct Link {
     pub(super) task: Rc<Task>,
     pub(super) rounds: Rc<Rounds>,
     pub(super) spares: Rc<Spares>,
+    pub(super) shelf: Rc<Shelf>,
+    pub(super) outflow: Outflow,
     activator: Activator,
     suspender: Suspender,
     alarm: Cell<Option<Instant>>,
@@ -86,14 +89,26 @@ impl Link {
     pub(super) fn new(
         (stage, instance): (usize, usize),
         task: Rc<Task>,
-        (rounds, spares): (Rc<Rounds>, Rc<Spares>),
+        (rounds, spares, shelf): (Rc<Rounds>, Rc<Spares>, Rc<Shelf>),
+        outflow: Outflow,
         activator: Activator,
         suspender: Suspender,
         ports: Ports,
     ) -> Self {
         let (alarm, ports) = (Cell::new(None), RefCell::new(ports));
-        let link =
-            Self { stage, instance, task, rounds, spares, activator, suspender, alarm, ports };
+        let link = Self {
+            stage,
+            instance,
+            task,
+            rounds,
+            spares,
+            shelf,
+            outflow,
+            activator,
+            suspender,
+            alarm,
+            ports,
+        };
         link.rest();
         link
     }

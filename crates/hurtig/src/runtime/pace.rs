@@ -47,6 +47,10 @@ impl Pace {
         Self { size: 1, max_size, under_way: VecDeque::new(), floor: Duration::MAX, parts: 0 }
     }
 
+    pub(super) fn starting_at(self, size: usize) -> Self {
+        Self { size, ..self }
+    }
+
     /// Records per worker in the next round.
     pub(super) fn size(&self) -> usize {
         self.size

@@ -31,7 +31,7 @@ pub(super) fn run(execution: &Arc<Execution>, link: &Rc<Link>, waker: &Waker) {
         execution.add_source(waker);
         read_source(execution, link, &mut chain, waker);
     } else if let Err(error) =
-        Task::contain(|| Consumer::new(graph, link, &mut chain).run(execution))
+        Task::contain(|| Consumer::new(execution, link, &mut chain, waker).run())
     {
         link.task.fail(error.in_operator(&stage.operators[0].name));
     }
@@ -109,7 +109,12 @@ fn read_source(execution: &Execution, link: &Link, chain: &mut Chain<'_>, waker:
         } else if !read.backlog {
             chain.caught_up();
         }
-        if !participant.next_round(execution, link, chain, Some([NO_TIME; 2])) {
+        if !participant.next_round(
+            execution,
+            link,
+            chain,
+            (!chain.is_blocking()).then_some([NO_TIME; 2]),
+        ) {
             return;
         }
         link.take_turn();

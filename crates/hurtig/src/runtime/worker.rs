@@ -26,6 +26,7 @@ use super::{
     Execution, Metered,
     fiber::{Fiber, Suspender},
     link::{Link, Ports},
+    outflow::Outflow,
     parcel::{ByAddress, Post},
     rounds::Rounds,
     stage,
@@ -83,7 +84,7 @@ fn build(
     fibers: &mut Vec<SharedFiber>,
 ) -> Result {
     let stages = &execution.graph().stages;
-    let spares = Rc::default();
+    let (spares, shelf) = (Rc::default(), Rc::default());
     let mut streams: Vec<Vec<Option<Stream<'_, Stamp, Post>>>> = Vec::new();
     for (index, stage) in stages.iter().enumerate() {
         let mut builder = OperatorBuilder::new(stage.operators[0].name.to_string(), scope);
@@ -114,7 +115,8 @@ fn build(
             let link = Rc::new(Link::new(
                 (index, instance),
                 Rc::new(Task::new(Arc::clone(status), Arc::clone(meter))),
-                (Rc::clone(rounds), Rc::clone(&spares)),
+                (Rc::clone(rounds), Rc::clone(&spares), Rc::clone(&shelf)),
+                Outflow::new(scope.peers()),
                 scope.worker().activator_for(address),
                 suspender.clone(),
                 Ports::new(outputs.into_iter().zip(capabilities).collect()),

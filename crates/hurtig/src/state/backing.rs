@@ -15,7 +15,12 @@ use super::{
     timers::Alarm,
 };
 use crate::{
-    basics::{codec::Dictionary, error::Error, key_hash::KeyHash, time::Timestamp},
+    basics::{
+        codec::{BYTES_PER_PART, Dictionary},
+        error::Error,
+        key_hash::KeyHash,
+        time::Timestamp,
+    },
     checkpoint::Snapshot,
     store::{Agenda, Entry, Layer, Merge, Store},
 };
@@ -34,9 +39,6 @@ const WRITTEN_AT_ONCE: usize = 32;
 
 /// How many keys ahead a look-up is prepared.
 const LOOK_AHEAD: usize = 4;
-
-/// What a string, a collection or one of its elements is taken to need beyond its encoding.
-const BYTES_PER_PART: usize = 12;
 
 /// What a row needs beside its key and cells: in the index, here, and while it is being sorted.
 const ROW_OVERHEAD: usize = 52;

@@ -34,30 +34,33 @@ pub(crate) struct KeyTable<K> {
 }
 
 impl<K> KeyTable<K> {
-    pub(super) fn new() -> Self {
+    /// With its share of an index that is between a quarter and half full.
+    pub(crate) const BYTES_PER_KEY: usize = size_of::<Option<(K, NonZeroU32)>>() + 32;
+
+    pub(crate) fn new() -> Self {
         Self { index: Index::new(), keys: Vec::new(), free: Vec::new() }
     }
 
     /// One more than the greatest slot.
-    pub(super) fn slots(&self) -> usize {
+    pub(crate) fn slots(&self) -> usize {
         self.keys.len()
     }
 
-    pub(super) fn state_exceeds_cache(&self) -> bool {
+    pub(crate) fn state_exceeds_cache(&self) -> bool {
         self.slots() > CACHED_STATE
     }
 
     #[inline]
-    pub(super) fn key(&self, slot: KeySlot) -> Option<&K> {
+    pub(crate) fn key(&self, slot: KeySlot) -> Option<&K> {
         self.keys[slot as usize].as_ref().map(|(key, _)| key)
     }
 
-    pub(super) fn hash(&self, slot: KeySlot) -> Option<KeyHash> {
+    pub(crate) fn hash(&self, slot: KeySlot) -> Option<KeyHash> {
         self.keys.get(slot as usize)?.as_ref().map(|(_, hash)| KeyHash(hash.get()))
     }
 
     /// Starts to load what the look-ups of these hashes will read.
-    pub(super) fn prefetch(&self, hashes: &[KeyHash]) {
+    pub(crate) fn prefetch(&self, hashes: &[KeyHash]) {
         if self.slots() <= CACHED_KEYS {
             return;
         }
@@ -105,6 +108,22 @@ impl<K> KeyTable<K> {
         K: Borrow<Q>,
     {
         self.index.find(hash, |slot| self.key(slot).is_some_and(|own| own.borrow() == key))
+    }
+
+    /// The slot of a key, if it has one.
+    #[inline(always)]
+    pub(crate) fn get<Q: Eq + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<KeySlot>
+    where
+        K: Borrow<Q>,
+    {
+        self.find(hash, key).ok()
+    }
+
+    /// Keeps the memory.
+    pub(crate) fn clear(&mut self) {
+        self.keys.clear();
+        self.free.clear();
+        self.index.clear();
     }
 
     #[inline(never)]

@@ -27,6 +27,12 @@ impl Scratch {
         Self { parent, folder: Mutex::new(None), lookup_bytes }
     }
 
+    /// For a store that is read by key, with this much memory in all. One segment may take a share of
+    /// that for its index, and again for its filter.
+    pub(crate) fn for_look_ups(parent: PathBuf, memory: usize) -> Self {
+        Self::new(parent, Some(memory / 32))
+    }
+
     pub(crate) fn path(&self) -> Result<PathBuf, Error> {
         let mut folder = lock(&self.folder);
         let own = folder.take().map_or_else(|| self.create(), Ok).map_err(|cause| {

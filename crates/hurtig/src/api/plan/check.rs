@@ -28,6 +28,7 @@ impl Plan {
         self.check_names()?;
         self.check_migrations()?;
         self.check_variables()?;
+        self.check_bounded()?;
         self.check_time()?;
         self.check_async()?;
         self.check_codecs()?;

@@ -48,6 +48,7 @@ impl Plan {
             format!("the job `{job_name}`"),
             format!("{} workers", self.parallelism),
             format!("{} state directory", config.state_dir().map_or("no", |_| "a")),
+            format!("{} mode", if self.is_batch() { "batch" } else { "streaming" }),
             format!("chaining {}", if config.chaining() { "on" } else { "off" }),
             format!("job parameters with the hash {}", hash(config.job_parameters())),
             format!("a heartbeat timeout of {:?}", config.heartbeat_timeout()),

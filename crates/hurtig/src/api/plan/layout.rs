@@ -16,7 +16,6 @@ impl Plan {
         let ids: Vec<_> = self.identities().iter().map(|identity| id_of(identity)).collect();
         let operator = |index: usize| {
             let node = &self.nodes[index];
-            let is_hashed = |edge| self.partitioning(index, edge).strategy == "HASH";
             Operator {
                 id: ids[index].clone(),
                 name: self.label(index),
@@ -25,9 +24,7 @@ impl Plan {
                     Kind::Sink { .. } => OperatorKind::Sink,
                     _ => OperatorKind::Function,
                 },
-                is_keyed: node.is_stateful()
-                    && !node.is_async()
-                    && node.inputs.iter().any(is_hashed),
+                is_keyed: self.is_keyed(index),
                 has_broadcast_state: node.inputs.iter().any(|edge| edge.role == Role::Rules),
                 has_event_time: has_event_time[index],
                 state_bytes: None,
@@ -42,7 +39,9 @@ impl Plan {
                 operator: ids[edge.tap.node].clone(),
                 port: edge.port,
                 strategy: self.partitioning(head, edge).strategy,
-                has_event_time: has_event_time[edge.tap.node] && edge.role != Role::Variable,
+                has_event_time: has_event_time[edge.tap.node]
+                    && has_event_time[head]
+                    && edge.role != Role::Variable,
                 holds_watermark: false,
             };
             let mut edges: Vec<_> = self.nodes[head].inputs.iter().collect();

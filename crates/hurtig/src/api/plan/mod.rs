@@ -4,6 +4,7 @@
 //! mistake is kept, with the line that made it, and returned by `execute`.
 
 mod async_io;
+mod bounded;
 mod check;
 mod cluster;
 mod identity;
@@ -16,6 +17,8 @@ use std::{
     any::TypeId, cell::RefCell, collections::HashMap, fmt::Display, panic::Location, rc::Rc,
     sync::Arc,
 };
+
+pub(super) use bounded::Part;
 
 use super::Console;
 use crate::{
@@ -50,6 +53,7 @@ pub(super) struct Plan {
     /// Each after those that feed it.
     pub(super) nodes: Vec<Node>,
     pub(super) accumulators: Accumulators,
+    pub(super) aggregators: Vec<Ticket>,
     pub(super) side_outputs: Registry<SideOutputInfo>,
     pub(super) variables: Registry<()>,
     pub(super) cache: Registry<CacheEntry>,
@@ -70,6 +74,10 @@ pub(super) struct Node {
     pub(super) parallelism: Option<usize>,
     /// Whether each process has one instance, which gets all records.
     pub(super) is_per_process: bool,
+    /// Whether it has one instance, whatever its kind.
+    pub(super) is_alone: bool,
+    /// The head of the iteration in whose supersteps it runs.
+    pub(super) iteration: Option<usize>,
     pub(super) inputs: Vec<Edge>,
     /// The broadcast variables that it was given.
     pub(super) variables: Vec<Ticket>,
@@ -99,6 +107,13 @@ pub(super) enum Kind {
         is_single: bool,
     },
     Timestamps(WatermarkRules),
+    /// Needs its input to end.
+    Bounded {
+        holds_records: bool,
+        /// For each input, whether it keeps that through the supersteps of an iteration itself.
+        keeps: [bool; 2],
+    },
+    Iteration(Part),
     /// Gathers a broadcast variable.
     Variable(Ticket),
     Sink {
@@ -178,6 +193,7 @@ impl Plan {
             clock: Arc::new(Clock::system()),
             nodes: Vec::new(),
             accumulators: Accumulators::none(),
+            aggregators: Vec::new(),
             side_outputs: Registry::default(),
             variables: Registry::default(),
             cache,
@@ -197,6 +213,8 @@ impl Plan {
             written_at: Location::caller(),
             parallelism: None,
             is_per_process: matches!(kind, Kind::Variable(_)),
+            is_alone: false,
+            iteration: None,
             inputs: Vec::new(),
             variables: Vec::new(),
             side_outputs: Vec::new(),
@@ -222,7 +240,12 @@ impl Plan {
 
     #[track_caller]
     pub(super) fn set_parallelism(&mut self, node: usize, parallelism: usize) {
-        if parallelism > 1 && self.nodes[node].is_single() {
+        if let Kind::Iteration(_) = self.nodes[node].kind {
+            let name = &self.nodes[node].name;
+            self.refuse(format!(
+                "`{name}` is part of an iteration, which has the job's parallelism"
+            ));
+        } else if parallelism > 1 && self.nodes[node].is_single() {
             let name = &self.nodes[node].name;
             self.refuse(format!(
                 "`{name}` cannot run in parallel; set the next operator's parallelism"
@@ -291,6 +314,7 @@ impl Plan {
 impl Node {
     fn is_single(&self) -> bool {
         self.is_per_process
+            || self.is_alone
             || matches!(
                 self.kind,
                 Kind::Source { is_parallel: false, .. } | Kind::Timed { is_single: true, .. }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Edge, Factory, Kind, Plan};
+use super::{Edge, Factory, Kind, Part, Plan};
 use crate::{
     basics::placement::Placement,
     checkpoint::Manifest,
     flow::Codec,
     functions::{InstanceInfo, JobInfo, OperatorInfo},
-    operators::Wiring,
-    runtime::{ChainedOperator, Graph, Input, Output, Role, Sender, Stage},
+    operators::{Wiring, open_retired},
+    runtime::{ChainedOperator, Graph, Input, Opening, Output, Role, Sender, Stage},
 };
 
 impl Plan {
@@ -39,7 +39,9 @@ impl Plan {
             let own = stages[stage].operators.len();
             stages[stage].parallelism = self.parallelism_of(index);
             stages[stage].stride = self.stride_of(index, job.placement);
+            stages[stage].is_blocking |= self.is_blocking(index);
             if own == 0 {
+                stages[stage].iteration.clone_from(&info.iteration);
                 stages[stage].is_async = node.is_async();
                 stages[stage].is_held = job.is_dry_run && !feeds_variable[index];
                 let saved = restored.and_then(|manifest| manifest.operators.get(&*info.identity));
@@ -65,7 +67,10 @@ impl Plan {
                 let codec = self.codecs.get(&edge.tap.record_type).copied();
                 senders.push(self.sender(index, edge, codec, job.placement));
                 let Edge { port, role, .. } = *edge;
-                let has_event_time = has_event_time[edge.tap.node] && role != Role::Variable;
+                let role = if role == Role::Rules && job.is_batch { Role::Table } else { role };
+                let has_event_time = has_event_time[edge.tap.node]
+                    && has_event_time[index]
+                    && role != Role::Variable;
                 stages[stage].inputs.push(Input {
                     stage: from,
                     sender,
@@ -73,6 +78,9 @@ impl Plan {
                     role,
                     has_event_time,
                     codec,
+                    cloner: self.cloners.get(&edge.tap.record_type).copied(),
+                    is_constant: self.is_constant(index, edge),
+                    repeats: self.repeats(index, edge),
                 });
             }
             stages[stage].inputs.sort_by_key(|input| input.role);
@@ -94,7 +102,7 @@ impl Plan {
             serializes: job.config.serializes_shuffles(),
             is_watched: false,
             alignments: job.alignments.clone(),
-            temp_dir: job.config.temp_dir(),
+            spill: job.spill.clone(),
             only_barrier: None,
         }
     }
@@ -107,6 +115,7 @@ impl Plan {
                 [only]
                     if self.config.chaining()
                         && !node.is_async()
+                        && node.iteration == self.nodes[only.tap.node].iteration
                         && self.is_forward(index, only) =>
                 {
                     heads[only.tap.node]
@@ -168,15 +177,15 @@ impl Plan {
             node: operator.node,
             name: Arc::clone(&operator.name),
             outputs: (0..=sides.len()).map(|_| Output::default()).collect(),
-            open: Box::new(move |index, (status, meter), mut outlets| {
+            open: Box::new(move |Opening { index, status, meter, mut outlets, shelf }| {
                 let (job, operator) = (Arc::clone(&job), Arc::clone(&operator));
                 let instance = Arc::new(InstanceInfo { job, operator, index, status, meter });
                 let main = outlets.remove(0);
-                factory.open(Wiring {
-                    instance,
-                    main,
-                    side: sides.iter().copied().zip(outlets).collect(),
-                })
+                let is_over =
+                    instance.operator.iteration.as_ref().is_some_and(|own| own.superstep().is_over);
+                let side = sides.iter().copied().zip(outlets).collect();
+                let wiring = Wiring { instance, main, side, shelf };
+                if is_over { Ok(open_retired(wiring)) } else { factory.open(wiring) }
             }),
         }
     }
@@ -196,6 +205,7 @@ impl Plan {
             codec: codec.filter(|_| !self.is_forward(receiver, edge)),
             reuses: partitioning.reuses,
             pointwise: self.is_pointwise(receiver, edge),
+            leaves_iteration: matches!(self.nodes[receiver].kind, Kind::Iteration(Part::Exit(_))),
             open: Box::new(move |channel, sender| partitioning.open(channel, sender)),
         }
     }

@@ -11,7 +11,7 @@ use crate::{
 
 impl Plan {
     /// For each node, whether it has the `property` or a node that feeds it records does.
-    fn inherited(&self, property: impl Fn(&Node) -> bool) -> Vec<bool> {
+    pub(super) fn inherited(&self, property: impl Fn(&Node) -> bool) -> Vec<bool> {
         let mut has: Vec<bool> = Vec::new();
         for node in &self.nodes {
             let mut inputs = node.inputs.iter().filter(|edge| edge.role != Role::Variable);
@@ -21,9 +21,16 @@ impl Plan {
     }
 
     pub(super) fn has_event_time(&self) -> Vec<bool> {
-        self.inherited(|node| {
-            matches!(node.kind, Kind::Timestamps(_) | Kind::Source { has_event_time: true, .. })
-        })
+        let mut has: Vec<bool> = Vec::new();
+        for node in &self.nodes {
+            let mut inputs = node.inputs.iter().filter(|edge| edge.role != Role::Variable);
+            has.push(match node.kind {
+                Kind::Timestamps(_) | Kind::Source { has_event_time: true, .. } => true,
+                _ if node.ends_time() || node.iteration.is_some() => false,
+                _ => inputs.any(|edge| has[edge.tap.node]),
+            });
+        }
+        has
     }
 
     /// The sources of a node's records, if all come without a shuffle and so have their splits,
@@ -36,6 +43,7 @@ impl Plan {
             match own.kind {
                 _ if !feeds[index] => continue,
                 Kind::Timestamps(_) if index != node => return None,
+                _ if own.ends_time() => return None,
                 Kind::Source { .. } => sources.push(index),
                 _ => {}
             }
@@ -89,7 +97,7 @@ impl Plan {
         let (groups, awaited) = (self.time_groups(&has_event_time), self.feeding_awaited());
         let mut alignments = std::collections::BTreeMap::<usize, Arc<Alignment>>::new();
         for (node, own) in self.nodes.iter().enumerate() {
-            let Kind::Timestamps(rules) = own.kind else { continue };
+            let (Kind::Timestamps(rules), false) = (own.kind, self.is_batch()) else { continue };
             let Some((sources, is_rejoined)) = self.splits_into(node) else { continue };
             // A source follows only the first assigner that it feeds; others may read other times.
             let leads = sources.iter().all(|&source| infos[source].split_rules.is_none());

@@ -21,8 +21,7 @@ use crate::{
     store::Layer,
 };
 
-pub(super) const NOT_READY: &str =
-    "no checkpoint can be taken while input waits for a broadcast variable or for the first rules";
+pub(super) const NOT_READY: &str = "no checkpoint can be taken while input waits for a broadcast variable, for the first rules, or for the end of a bounded stream";
 
 /// The least time for which the job runs on while a sink syncs or commits.
 const HEAD_START: Duration = Duration::from_secs(1);

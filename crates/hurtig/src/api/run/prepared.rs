@@ -1,6 +1,6 @@
 //! What all attempts of a job share in one process, and making an attempt from it.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use super::{Attempt, Purpose, Sinks, Start};
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
     flow::{Barrier, Task},
     functions::{Cache, JobContext, JobInfo, OperatorInfo, SharedPaths, StopSignal},
     runtime::{Execution, Peers},
+    spill::Budget,
 };
 
 pub(super) struct Prepared {
@@ -52,9 +53,14 @@ impl Prepared {
         let (mut operators, alignments) = plan.operator_infos();
         plan.identify(&mut operators, manifest);
         let placement = plan.placement();
-        let keyed = operators.iter().filter(|own| own.is_stateful);
-        let keyed = keyed.map(|own| placement.instances(own.parallelism, 1).len());
-        let budget = config.managed_memory() as usize / keyed.sum::<usize>().max(1);
+        plan.start_iterations(&mut operators, manifest);
+        // As in Flink, batch mode has the state of only one key at a time.
+        let has_cache = config.state_backend() == StateBackend::Disk && !plan.is_batch();
+        let shares = operators.iter().map(|own| {
+            let shares = plan.spill_shares(own.node) + usize::from(has_cache && own.is_stateful);
+            shares * placement.instances(own.parallelism, 1).len()
+        });
+        let budget = config.managed_memory() as usize / shares.sum::<usize>().max(1);
         let saved_accumulators =
             manifest.map(|manifest| plan.accumulators.restore(&manifest.accumulators));
         let info = Arc::new(JobInfo {
@@ -70,14 +76,17 @@ impl Prepared {
             parallelism: plan.parallelism,
             is_bounded: !plan.nodes.iter().any(Node::is_endless_source),
             accumulators: plan.accumulators.copy(),
+            is_batch: plan.is_batch(),
+            aggregators: plan.aggregators.clone(),
             side_outputs: plan.side_outputs.clone(),
-            variables: plan.variables.map(|()| OnceLock::new()),
+            variables: plan.variables.map(|()| Mutex::default()),
             cache: Arc::clone(&self.cache),
             restored: Mutex::new(start.checkpoint.clone()),
             restored_accumulators: saved_accumulators
                 .unwrap_or_else(|| Ok(plan.accumulators.copy()))?,
             scratch: Arc::clone(&start.scratch),
-            budget: (config.state_backend() == StateBackend::Disk).then_some(budget),
+            budget: has_cache.then_some(budget),
+            spill: Budget { bytes: budget, folder: config.temp_dir() },
             takes_checkpoints: self.purpose != Purpose::Run
                 || config.state_dir().or(config.savepoint_dir()).is_some(),
             awaits_checkpoint: Default::default(),

@@ -16,10 +16,6 @@ use crate::{
     store::Scratch,
 };
 
-/// The share of the disk backend's memory that one segment may take for its index, and again for
-/// its filter.
-const LOOKUP_SHARE: usize = 32;
-
 pub(super) struct Start {
     pub(super) job: JobId,
     pub(super) checkpoint: Option<Arc<Checkpoint>>,
@@ -54,12 +50,12 @@ impl Storage {
     }
 
     pub(super) fn local(config: &Config) -> Self {
-        let lookup_bytes = config.managed_memory() as usize / LOOKUP_SHARE;
-        let lookup_bytes = (config.state_backend() == StateBackend::Disk).then_some(lookup_bytes);
-        Self {
-            scratch: Arc::new(Scratch::new(config.local_state_dir(), lookup_bytes)),
-            takes_all: true,
-        }
+        let folder = config.local_state_dir();
+        let scratch = match config.state_backend() {
+            StateBackend::Disk => Scratch::for_look_ups(folder, config.managed_memory() as usize),
+            StateBackend::Memory => Scratch::new(folder, None),
+        };
+        Self { scratch: Arc::new(scratch), takes_all: true }
     }
 }
 

@@ -14,13 +14,12 @@ use super::{
 };
 use crate::{
     api::console::ProgressDisplay,
+    basics::config::Config,
     basics::error::{Error, ErrorKind},
     checkpoint::Sharing,
     monitor::{Answer, Request, Then, status::JobState},
     runtime::Barriers,
 };
-
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How long a signal waits for rules and broadcast variables.
 const PATIENCE_WITH_SIGNAL: Duration = Duration::from_secs(1);
@@ -105,7 +104,7 @@ impl Running {
     fn run_attempt(&mut self) -> Result<Ending, Error> {
         let Attempt { execution, info, followers } = self.attempt.clone();
         let (control, config) = (self.control.clone(), &info.config);
-        let interval = config.checkpoint_interval().unwrap_or(DEFAULT_INTERVAL);
+        let interval = config.checkpoint_interval().unwrap_or(Config::DEFAULT_INTERVAL);
         let is_periodic =
             self.checkpoints.has_folder() || (info.placement.is_cluster() && !info.is_bounded);
         let mut due = is_periodic.then(|| Instant::now() + interval);

@@ -49,6 +49,7 @@ mod decode;
 mod dictionary;
 mod encode;
 mod fixed;
+mod scale;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -57,6 +58,7 @@ use std::{any::type_name, fmt};
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub(crate) use self::scale::{BYTES_PER_PART, Scale};
 use self::{decode::Decoder, encode::Encoder};
 pub(crate) use self::{
     decode::{plain_json, write_json},

@@ -3,7 +3,10 @@
 use std::{path::PathBuf, sync::LazyLock};
 
 use self::Meaning::{Entry, Ignored, Misspelt, Only, Setting, Unsupported};
-use super::{CachedFileEntry, Config, MAX_PARALLELISM, cluster, s3, state_keys, value::Value, web};
+use super::{
+    CachedFileEntry, Config, MAX_PARALLELISM, RuntimeMode, cluster, s3, state_keys, value::Value,
+    web,
+};
 use crate::basics::{
     path::{address, local_path},
     secret::Secret,
@@ -52,7 +55,7 @@ const KEYS: &[(&str, Meaning)] = &[
     ("fs.overwrite-files", store!(overwrite_files = |v| v.boolean()?)),
     ("fs.output.always-create-directory", store!(always_create_directory = |v| v.boolean()?)),
     ("io.tmp.dirs", store!(temp_dir = |v| Some(first_folder(v)?))),
-    ("execution.runtime-mode", Only("streaming")),
+    ("execution.runtime-mode", store!(runtime_mode = |v| v.choice(RUNTIME_MODES)?)),
     ("high-availability.type high-availability", Only("none")),
     (
         "high-availability.* queryable-state.* \
@@ -90,6 +93,12 @@ const KEYS: &[(&str, Meaning)] = &[
          pipeline.operator-chaining.chain-operators-with-different-max-parallelism",
         Ignored,
     ),
+];
+
+const RUNTIME_MODES: &[(&str, RuntimeMode)] = &[
+    ("streaming", RuntimeMode::Streaming),
+    ("batch", RuntimeMode::Batch),
+    ("automatic", RuntimeMode::Automatic),
 ];
 
 fn rows() -> impl Iterator<Item = &'static (&'static str, Meaning)> {

@@ -48,6 +48,7 @@ pub struct Config {
     parallelism: Option<usize>,
     job_name: Option<String>,
     chaining: Option<bool>,
+    runtime_mode: RuntimeMode,
     cached_files: Vec<CachedFileEntry>,
     job_parameters: Parameters,
     overwrite_files: bool,
@@ -61,6 +62,18 @@ pub struct Config {
     /// What has been set, in the form that may be shown.
     shown: BTreeMap<String, String>,
     ignored_keys: Vec<String>,
+}
+
+/// How a job treats keyed input, from [`Config::runtime_mode`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RuntimeMode {
+    /// As it comes.
+    #[default]
+    Streaming,
+    /// Key by key, in the order of the timestamps, once it has ended. All sources must be bounded.
+    Batch,
+    /// As `Batch` if all sources are bounded, and else as `Streaming`.
+    Automatic,
 }
 
 /// A file or folder that `pipeline.cached-files` registers.
@@ -155,6 +168,11 @@ impl Config {
     /// `pipeline.operator-chaining.enabled`: whether neighbouring operators run as one. On by default.
     pub fn chaining(&self) -> bool {
         self.chaining.unwrap_or(true)
+    }
+
+    /// `execution.runtime-mode`: `streaming`, `batch` or `automatic`.
+    pub fn runtime_mode(&self) -> RuntimeMode {
+        self.runtime_mode
     }
 
     /// `pipeline.cached-files`: a list of maps with a `name`, a `path` and optionally `executable`,

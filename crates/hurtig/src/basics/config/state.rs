@@ -71,6 +71,9 @@ pub(super) enum RestartKind {
 }
 
 impl Config {
+    /// Between the checkpoints of a job that has a state directory.
+    pub(crate) const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+
     /// `execution.checkpointing.dir`: the folder that holds the job's checkpoints.
     pub fn state_dir(&self) -> Option<&Path> {
         self.state.dir.as_deref()
@@ -127,8 +130,8 @@ impl Config {
         self.state.backend
     }
 
-    /// `taskmanager.memory.managed.size`: the bytes of memory that the disk backend has for the
-    /// whole job. 512 MiB by default, and at least 1 KiB.
+    /// `taskmanager.memory.managed.size`: the bytes of memory that the disk backend and the
+    /// operators on bounded streams have in each process. 512 MiB by default, and at least 1 KiB.
     pub fn managed_memory(&self) -> u64 {
         self.state.managed_memory
     }

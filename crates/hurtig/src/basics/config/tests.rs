@@ -59,12 +59,11 @@ fn the_keys_that_flink_ships_with_are_listed_as_ignored() {
         "env.java.opts.all",
         "jobmanager.execution.failover-strategy",
         "jobmanager.memory.process.size",
-        "rest.address",
-        "rest.bind-address",
+        "rest.profiling.enabled",
         "taskmanager.numberOfTaskSlots",
     ];
     let mut config = load(&keys.map(|key| format!("{key}: x\n")).concat());
-    config.set("rest.address", "again").unwrap();
+    config.set("rest.profiling.enabled", "again").unwrap();
     assert_eq!(config.ignored_keys(), keys);
 }
 
@@ -263,7 +262,8 @@ fn wrong_settings_are_explained() {
         ("restart-strategy.type", "fixed", "`none` or `fixed-delay` or"),
         ("restart-strategy.exponential-delay.backoff-multiplier", "1", "a number above 1"),
         ("restart-strategy.exponential-delay.jitter-factor", "NaN", "a number from 0 to 1"),
-        ("rest.port", "8081", "hurtig does not support this key"),
+        ("rest.bind-port", "9-1", "neither a port nor a range"),
+        ("rest.allowed-hosts", "a,http://b", "`http://b` is no host name"),
         ("io.tmp.dirs", "", "the path is empty"),
         (FILES, "name:a", "entry 1 has no `path`"),
         (FILES, "name:a,pth:b", "did you mean `path`?"),
@@ -323,6 +323,6 @@ fn errors_name_the_file() {
     let message =
         || Config::from_file(format!("file://{}", path.display())).unwrap_err().to_string();
     assert!(message().starts_with(&format!("cannot read {}", path.display())));
-    std::fs::write(&path, "rest:\n  port: 1").unwrap();
+    std::fs::write(&path, "rest:\n  port: x").unwrap();
     assert!(message().starts_with(&format!("{}: cannot set `rest.port`", path.display())));
 }

@@ -42,7 +42,7 @@ use crate::basics::{
     codec,
     data::Data,
     error::Error,
-    handle::{Registry, handle, opaque_debug},
+    handle::{Registry, Ticket, handle, opaque_debug},
     suggest::unknown_name,
 };
 
@@ -86,13 +86,17 @@ pub(crate) type SavedAccumulators = BTreeMap<String, ByteBuf>;
 const FOREIGN: &str = "an accumulator of another job was used";
 
 impl Accumulators {
-    /// Adds a value.
+    /// Adds a value, to an accumulator or an [aggregator](crate::Aggregator).
     ///
     /// # Panics
     /// If the accumulator belongs to another job.
     #[inline]
-    pub fn add<A: Accumulator>(&mut self, accumulator: AccumulatorHandle<A>, value: A::In) {
-        let own: &mut dyn Any = &mut **self.0.get_mut(accumulator.0).expect(FOREIGN);
+    pub fn add<A: Accumulator>(
+        &mut self,
+        accumulator: impl Into<AccumulatorHandle<A>>,
+        value: A::In,
+    ) {
+        let own: &mut dyn Any = &mut **self.0.get_mut(accumulator.into().0).expect(FOREIGN);
         own.downcast_mut::<A>().expect(FOREIGN).add(value);
     }
 
@@ -100,8 +104,8 @@ impl Accumulators {
     ///
     /// # Panics
     /// If the accumulator belongs to another job.
-    pub fn get<A: Accumulator>(&self, accumulator: AccumulatorHandle<A>) -> A::Out {
-        let own: &dyn Any = &**self.0.get(accumulator.0).expect(FOREIGN);
+    pub fn get<A: Accumulator>(&self, accumulator: impl Into<AccumulatorHandle<A>>) -> A::Out {
+        let own: &dyn Any = &**self.0.get(accumulator.into().0).expect(FOREIGN);
         own.downcast_ref::<A>().expect(FOREIGN).result()
     }
 
@@ -147,6 +151,17 @@ impl Accumulators {
     pub(crate) fn merge(&mut self, other: Self) {
         for (own, other) in self.0.values_mut().zip(other.0.into_values()) {
             own.merge(other);
+        }
+    }
+
+    /// Gives these the values that they have in `other`.
+    pub(crate) fn copy_from(&mut self, other: &Self, tickets: &[Ticket]) {
+        for &ticket in tickets {
+            self.0
+                .get_mut(ticket)
+                .zip(other.0.get(ticket))
+                .into_iter()
+                .for_each(|(own, new)| own.clone_from(new));
         }
     }
 

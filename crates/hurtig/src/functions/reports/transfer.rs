@@ -44,7 +44,9 @@ impl JobInfo {
     pub(crate) fn import_figures(&self, figures: Figures) -> Result<(), Error> {
         for (key, saved) in figures.accumulators {
             let accumulators = self.accumulators.restore(&saved)?;
-            self.reports().accumulators.insert(key, accumulators);
+            let mut reports = self.reports();
+            reports.accumulators.insert(key, accumulators);
+            reports.imported.insert(key);
         }
         for (key, counts) in figures.oddities {
             self.reports().oddities.entry(key).or_default().extend(counts);

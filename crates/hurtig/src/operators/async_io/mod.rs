@@ -81,7 +81,7 @@ struct AsyncOperator<T, F: AsyncFunction<T>> {
 }
 
 pub(crate) fn open_async<T: Data + Sync, F: AsyncFunction<T>>(
-    Wiring { instance, main, side }: Wiring,
+    Wiring { instance, main, side, .. }: Wiring,
     rules: &Arc<AsyncRules<T, F::Out>>,
     opener: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {

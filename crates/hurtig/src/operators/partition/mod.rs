@@ -12,12 +12,9 @@ use std::{mem, sync::Arc, time::Instant};
 use scatter::Scatter;
 use whole::{Batches, WholeBatches};
 
-use super::KeySelector;
+use super::{KeySelector, keyed::hash_batch};
 use crate::{
-    basics::{
-        error::{Error, Result},
-        key_hash::KeyHash,
-    },
+    basics::error::{Error, Result},
     flow::{AnyBatch, Batch, Channel, Cloner, Operator},
 };
 
@@ -106,8 +103,7 @@ impl Partitioning {
         Self::scatter("HASH", move |_| {
             let selector = Arc::clone(&selector);
             move |batch: &mut Batch<T>, receivers, routes: &mut Vec<u16>| {
-                batch.labels.hashes.resize(batch.records.len(), KeyHash(0));
-                selector.hash(&batch.records, &mut batch.labels.hashes)?;
+                hash_batch(&*selector, batch)?;
                 routes
                     .extend(batch.labels.hashes.iter().map(|hash| hash.instance(receivers as u16)));
                 Ok(())
@@ -170,7 +166,7 @@ impl Operator for Partitioner {
     fn push(&mut self, _: usize, batch: &mut dyn AnyBatch) -> Result {
         self.held += batch.len().max(1);
         self.outbox.add(batch)?;
-        if self.held >= self.part_size {
+        if self.held >= self.channel.part_size().unwrap_or(self.part_size) {
             self.end_round()?;
             self.channel.end_part();
         }

@@ -35,6 +35,7 @@ impl Mirror {
         metrics: &MetricGroup,
     ) -> Result<Self, Error> {
         let ((complete, receiver), group) = (channel::<Offsets>(), group.to_owned());
+        let metrics = metrics.group("KafkaSourceReader");
         let [succeeded, failed] =
             ["commitsSucceeded", "commitsFailed"].map(|own| metrics.counter(own));
         let thread = spawn(move || {

@@ -47,6 +47,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(first: Bookmark, latest: i64, metrics: &MetricGroup) -> Arc<Self> {
+        let metrics = metrics.group("KafkaSourceReader");
         let metrics = metrics.label("topic", &first.topic).label("partition", first.partition);
         let (offset, lag) = (metrics.gauge("currentOffset"), metrics.gauge("pendingRecords"));
         offset.set(first.offset);

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::{job, uri};
 use crate::{
-    basics::{config::StateBackend, time::millis},
+    basics::{
+        config::{Config, StateBackend},
+        time::millis,
+    },
     functions::metrics::Distribution,
     monitor::{
         status::{Checkpoint, CheckpointStep, Checkpoints, Restore, Status, Summary},
@@ -144,7 +147,7 @@ pub(super) fn config(call: &Call) -> Reply {
     }
     reply::json(&json!({
         "mode": "exactly_once",
-        "interval": config.checkpoint_interval().map_or(1000, millis),
+        "interval": millis(config.checkpoint_interval().unwrap_or(Config::DEFAULT_INTERVAL)),
         "timeout": millis(config.checkpoint_timeout()),
         "min_pause": millis(config.checkpoint_min_pause()),
         "max_concurrent": 1,

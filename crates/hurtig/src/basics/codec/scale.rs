@@ -1,0 +1,59 @@
+//! Estimates the memory that values point to, by encoding one now and then.
+
+use serde::Serialize;
+
+use super::{Dictionary, FixedEncoder};
+
+/// What a string, a collection or one of its elements is taken to need beyond its encoding.
+pub(crate) const BYTES_PER_PART: usize = 12;
+
+/// After a sample, this many values pass unweighed, and more after one that was dear to encode.
+const LEAST_GAP: usize = 61;
+
+/// The mean follows about this many samples.
+const MEMORY: usize = 32;
+
+pub(crate) struct Scale {
+    encoder: FixedEncoder,
+    mean: f64,
+    samples: usize,
+    gap: usize,
+}
+
+impl Scale {
+    pub(crate) fn new() -> Self {
+        Self { encoder: FixedEncoder::new(Dictionary::default()), mean: 0.0, samples: 0, gap: 0 }
+    }
+
+    /// Passes `count` values by, of which `value` gives any.
+    #[inline]
+    pub(crate) fn observe<T: Serialize>(&mut self, count: usize, value: impl Fn(usize) -> T) {
+        while self.gap < count {
+            self.encoder.bytes().clear();
+            // A value that cannot be encoded fails the job only if it must be.
+            self.encoder.put(&value(self.gap)).ok();
+            self.take_sample();
+        }
+        self.gap -= count;
+    }
+
+    fn take_sample(&mut self) {
+        let (bytes, parts) = (self.encoder.bytes().len(), self.encoder.take_parts());
+        let heap = if parts > 0 { bytes + 2 * BYTES_PER_PART * parts } else { 0 };
+        self.samples += 1;
+        self.mean += (heap as f64 - self.mean) / self.samples.min(MEMORY) as f64;
+        self.gap += if self.samples < MEMORY { 1 } else { LEAST_GAP + parts.min(1 << 16) };
+    }
+
+    /// Of a recent value, without its own size.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.mean as usize
+    }
+
+    /// Of these values, with their own size.
+    #[inline]
+    pub(crate) fn weigh<T: Serialize>(&mut self, values: &[T]) -> usize {
+        self.observe(values.len(), |index| &values[index]);
+        values.len() * (size_of::<T>() + self.heap_bytes())
+    }
+}

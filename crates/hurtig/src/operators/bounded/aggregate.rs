@@ -1,0 +1,212 @@
+//! A [`Summary`] for each key, in a hash table: before the shuffle to shrink it, and after it for good.
+
+use std::{mem, sync::Arc};
+
+use branches::prefetch_read_data;
+
+use super::{Summary, sort_batch};
+use crate::{
+    basics::{
+        codec::Scale,
+        data::{Data, Key},
+        error::Result,
+        key_hash::KeyHash,
+    },
+    flow::{Batch, Operator},
+    functions::{Collector, Context, RuntimeContext},
+    operators::{
+        FunctionOperator, Hooks, KeySelector, Wiring,
+        keyed::{LOOK_AHEAD, hash_batch},
+    },
+    spill::{Budget, Sorter},
+    state::{KeySlot, KeyTable},
+};
+
+/// A combiner's table stays within the CPU's cache, or else it would cost as much as it saves.
+const COMBINER_BYTES: usize = 2 << 20;
+
+/// A combiner that has not halved a table's records lets this many times as many pass.
+const BYPASS_FACTOR: usize = 32;
+
+struct Summaries<K, T, S: Summary<T>> {
+    selector: Arc<dyn KeySelector<K, T>>,
+    summary: Arc<S>,
+    keys: KeyTable<K>,
+    kept: Vec<S::Kept>,
+    slots: Vec<KeySlot>,
+    scale: Scale,
+    observed: usize,
+}
+
+impl<K: Key, T: Data, S: Summary<T>> Summaries<K, T, S> {
+    fn new(selector: &Arc<dyn KeySelector<K, T>>, summary: &Arc<S>) -> Self {
+        Self {
+            selector: Arc::clone(selector),
+            summary: Arc::clone(summary),
+            keys: KeyTable::new(),
+            kept: Vec::new(),
+            slots: Vec::new(),
+            scale: Scale::new(),
+            observed: 0,
+        }
+    }
+
+    fn add(&mut self, Batch { records, labels }: &mut Batch<T>) -> Result {
+        let Self { selector, summary, keys, kept, slots, .. } = self;
+        let mut records = records.drain(..);
+        for hashes in labels.hashes.chunks(LOOK_AHEAD) {
+            slots.clear();
+            keys.prefetch(hashes);
+            selector.resolve(records.as_slice(), hashes, keys, slots);
+            kept.resize_with(keys.slots(), Default::default);
+            if keys.state_exceeds_cache() {
+                slots
+                    .iter()
+                    .for_each(|&slot| prefetch_read_data::<_, 0>(&raw const kept[slot as usize]));
+            }
+            for (&slot, record) in slots.iter().zip(records.by_ref()) {
+                summary.add(&mut kept[slot as usize], record)?;
+            }
+        }
+        // Any key is as likely to be weighed as any other, however many records it has.
+        let count = labels.hashes.len().div_ceil(8);
+        self.scale.observe(count, |index| {
+            let slot = (self.observed + index).wrapping_mul(0x9E37_79B9) % kept.len();
+            (keys.key(slot as KeySlot), &kept[slot])
+        });
+        self.observed += count;
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.kept.len()
+            * (KeyTable::<K>::BYTES_PER_KEY + size_of::<S::Kept>() + self.scale.heap_bytes())
+    }
+
+    /// Empties the table, for as long as `take` returns true.
+    fn drain(&mut self, mut take: impl FnMut((KeyHash, &K), T) -> Result<bool>) -> Result {
+        for (slot, kept) in (0..).zip(self.kept.drain(..)) {
+            let Some(key) = self.keys.hash(slot).zip(self.keys.key(slot)) else { continue };
+            for record in self.summary.records(kept)? {
+                if !take(key, record)? {
+                    return Ok(());
+                }
+            }
+        }
+        self.keys.clear();
+        Ok(())
+    }
+}
+
+struct Aggregate<K, T, S: Summary<T>> {
+    table: Summaries<K, T, S>,
+    /// Once the table has been full, this has its records and gets all others. So each key's are still
+    /// added in their order.
+    overflow: Option<Sorter<T>>,
+    budget: Budget,
+}
+
+/// Its input is partitioned by the key.
+pub(crate) fn open_aggregate<K: Key, T: Data, S: Summary<T>>(
+    wiring: Wiring,
+    (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
+) -> Result<Box<dyn Operator>> {
+    let (table, budget) = (Summaries::new(selector, summary), wiring.instance.job.spill.half());
+    let open = |_: &mut RuntimeContext| Ok(Aggregate { table, overflow: None, budget });
+    let operator = FunctionOperator::<_, Context, T>::open(wiring, open)?
+        .batch_input(|parts, batch| parts.function.add(batch))
+        .hooks(Hooks { finish: |own, _, out| own.finish(out), ..Hooks::NONE });
+    Ok(operator.boxed())
+}
+
+impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
+    fn add(&mut self, batch: &mut Batch<T>) -> Result {
+        if let Some(sorter) = &mut self.overflow {
+            return sort_batch(sorter, &*self.table.selector, batch);
+        }
+        self.table.add(batch)?;
+        if self.table.bytes() > self.budget.bytes {
+            let sorter = self.overflow.insert(Sorter::new(&self.budget, None));
+            let empty = Summaries::new(&self.table.selector, &self.table.summary);
+            mem::replace(&mut self.table, empty).drain(|(hash, key), record| {
+                Ok(sorter.add(hash, |encoder| encoder.put(key), &record).map(|()| true)?)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Collector<T>) -> Result {
+        let Some(sorter) = self.overflow.take() else {
+            let empty = Summaries::new(&self.table.selector, &self.table.summary);
+            return mem::replace(&mut self.table, empty).drain(|_, record| Ok(emit(out, record)));
+        };
+        let (sorted, summary) = (sorter.finish()?, &self.table.summary);
+        let mut groups = sorted.groups()?;
+        while groups.position().is_some() && !out.is_stopping() {
+            let (mut kept, mut records) = (Default::default(), groups.values());
+            records.try_for_each(|record| summary.add(&mut kept, record))?;
+            records.check()?;
+            out.collect_all(summary.records(kept)?);
+            groups.advance()?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn emit<T: Send + 'static>(out: &mut Collector<T>, record: T) -> bool {
+    out.collect(record);
+    !out.is_stopping()
+}
+
+struct Combiner<K, T, S: Summary<T>> {
+    table: Summaries<K, T, S>,
+    /// Those in the table, and how many are yet to pass it by.
+    added: usize,
+    bypass: usize,
+    limit: usize,
+}
+
+/// It is chained to the operator that makes its records.
+pub(crate) fn open_combiner<K: Key, T: Data, S: Summary<T>>(
+    wiring: Wiring,
+    (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
+) -> Result<Box<dyn Operator>> {
+    let (table, limit) = (Summaries::new(selector, summary), wiring.instance.job.spill.bytes / 4);
+    let combiner = Combiner { table, added: 0, bypass: 0, limit: limit.min(COMBINER_BYTES) };
+    let operator =
+        FunctionOperator::<_, Context, T>::open(wiring, |_: &mut RuntimeContext| Ok(combiner))?
+            .batch_input(|parts, batch| parts.function.add(batch, &mut parts.out))
+            .hooks(Hooks { finish: |own, _, out| own.flush(out), ..Hooks::NONE });
+    Ok(operator.boxed())
+}
+
+impl<K: Key, T: Data, S: Summary<T>> Combiner<K, T, S> {
+    fn add(&mut self, batch: &mut Batch<T>, out: &mut Collector<T>) -> Result {
+        if self.bypass > 0 {
+            self.bypass = self.bypass.saturating_sub(batch.records.len());
+            out.pass_on(&mut batch.records);
+            return Ok(());
+        }
+        self.added += batch.records.len();
+        hash_batch(&*self.table.selector, batch)?;
+        self.table.add(batch)?;
+        if self.table.bytes() > self.limit { self.flush(out) } else { Ok(()) }
+    }
+
+    fn flush(&mut self, out: &mut Collector<T>) -> Result {
+        let (selector, mut made) = (Arc::clone(&self.table.selector), 0);
+        self.table.drain(|(hash, _), record| {
+            let mut now = [hash];
+            selector.hash(std::slice::from_ref(&record), &mut now)?;
+            made += 1;
+            if now == [hash] { Ok(emit(out, record)) } else { Err(CHANGED_KEY.into()) }
+        })?;
+        let added = mem::take(&mut self.added);
+        self.bypass = if 2 * made > added { BYPASS_FACTOR * added } else { 0 };
+        Ok(())
+    }
+}
+
+const CHANGED_KEY: &str =
+    "the function has made a record with another key, which would be grouped with that key's";

@@ -1,0 +1,259 @@
+//! The equi-join. One input is *built* into a table, and the other waits for that and then *probes* it.
+//!
+//! If the table outgrows its memory, both inputs are sorted by key and merged instead.
+
+use std::{cell::RefCell, mem, rc::Rc, sync::Arc};
+
+use branches::prefetch_read_data;
+
+use super::{group::Held, sort_batch};
+use crate::{
+    basics::{
+        codec::Scale,
+        data::{Data, Key},
+        error::Result,
+    },
+    flow::{Batch, Operator},
+    functions::{Collector, Context, RuntimeContext},
+    operators::{
+        FunctionOperator, Hooks, KeySelector, Wiring,
+        keyed::{LOOK_AHEAD, hash_batch},
+    },
+    spill::{Budget, Sorted, pair_up},
+    state::{KeySlot, KeyTable},
+};
+
+pub(crate) struct JoinRules<K, P, B, F> {
+    pub(crate) probe_key: Arc<dyn KeySelector<K, P>>,
+    pub(crate) build_key: Arc<dyn KeySelector<K, B>>,
+    /// Whether the records without a partner have a result too: those that probe, and those built.
+    pub(crate) keeps_single: [bool; 2],
+    /// Whether the table is built in the first superstep for all.
+    pub(crate) table_stays: bool,
+    /// If so, the records have not been hashed on their way.
+    pub(crate) is_broadcast: bool,
+    /// Gets at least one record.
+    pub(crate) join: F,
+}
+
+struct Table<K, B> {
+    keys: KeyTable<K>,
+    rows: Vec<B>,
+    /// While it is built, each row's key.
+    slots: Vec<KeySlot>,
+    /// From then on the rows are in the order of their keys, and this is where each key's begin.
+    starts: Vec<u32>,
+    bytes: usize,
+    scale: Scale,
+    overflow: Option<Held<B>>,
+}
+
+struct Join<K, P, B, F> {
+    rules: Arc<JoinRules<K, P, B, F>>,
+    table: Rc<RefCell<Table<K, B>>>,
+    /// By slot, if the rows without a partner are wanted.
+    is_matched: Vec<bool>,
+    found: Vec<Option<KeySlot>>,
+    /// Those that wait because the table has overflowed.
+    probes: Held<P>,
+    budget: Budget,
+}
+
+pub(crate) fn open_join<K: Key, P: Data, B: Data, U: Send + 'static, F>(
+    wiring: Wiring,
+    rules: &Arc<JoinRules<K, P, B, F>>,
+) -> Result<Box<dyn Operator>>
+where
+    F: Fn(Option<&P>, Option<&B>) -> U + 'static,
+{
+    let (table, budget) =
+        (wiring.keep_if(rules.table_stays, 0, Table::new)?, wiring.instance.job.spill.clone());
+    let (rules, probes) = (Arc::clone(rules), Held::new(&budget.half().half(), None));
+    let join = Join { rules, table, is_matched: Vec::new(), found: Vec::new(), probes, budget };
+    let operator =
+        FunctionOperator::<_, Context, U>::open(wiring, |_: &mut RuntimeContext| Ok(join))?
+            .batch_input(|parts, batch| parts.function.probe(batch, &mut parts.out))
+            .batch_input(|parts, batch| {
+                let Join { rules, table, budget, .. } = &parts.function;
+                rules.is_broadcast.then(|| hash_batch(&*rules.build_key, batch)).transpose()?;
+                table.borrow_mut().add(&*rules.build_key, batch, budget)
+            })
+            .hooks(Hooks { finish: |own, _, out| own.finish(out), ..Hooks::NONE });
+    Ok(operator.boxed())
+}
+
+impl<K: Key, B: Data> Table<K, B> {
+    fn new() -> Self {
+        let (rows, slots, starts) = Default::default();
+        Self {
+            keys: KeyTable::new(),
+            rows,
+            slots,
+            starts,
+            bytes: 0,
+            scale: Scale::new(),
+            overflow: None,
+        }
+    }
+
+    fn add(
+        &mut self,
+        selector: &dyn KeySelector<K, B>,
+        batch: &mut Batch<B>,
+        budget: &Budget,
+    ) -> Result {
+        if let Some(held) = &mut self.overflow {
+            return sort_batch(held.sorter(), selector, batch);
+        }
+        let (Batch { records, labels }, keys_before) = (batch, self.keys.slots());
+        for (records, hashes) in records.chunks(LOOK_AHEAD).zip(labels.hashes.chunks(LOOK_AHEAD)) {
+            self.keys.prefetch(hashes);
+            selector.resolve(records, hashes, &mut self.keys, &mut self.slots);
+        }
+        // Putting the rows in order takes a second place for each. A key takes no more than its row.
+        self.bytes += self.scale.weigh(records) + records.len() * (size_of::<Option<B>>() + 4);
+        let key_bytes = KeyTable::<K>::BYTES_PER_KEY
+            + 4
+            + usize::from(mem::needs_drop::<K>()) * self.scale.heap_bytes();
+        self.bytes += (self.keys.slots() - keys_before) * key_bytes;
+        self.rows.append(records);
+        if self.bytes > budget.bytes / 4 * 3 || self.rows.len() > 1 << 31 {
+            let Self { keys, rows, slots, .. } = mem::replace(self, Self::new());
+            let sorter = self.overflow.insert(Held::new(&budget.half(), None)).sorter();
+            for (row, slot) in rows.into_iter().zip(slots) {
+                let Some((hash, key)) = keys.hash(slot).zip(keys.key(slot)) else { continue };
+                sorter.add(hash, |encoder| encoder.put(key), &row)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the rows of each key together, unless that has been done.
+    fn index(&mut self) {
+        if !self.starts.is_empty() {
+            return;
+        }
+        let slots = mem::take(&mut self.slots);
+        self.starts = vec![0; self.keys.slots() + 2];
+        slots.iter().for_each(|&slot| self.starts[slot as usize + 2] += 1);
+        (1..self.starts.len()).for_each(|slot| self.starts[slot] += self.starts[slot - 1]);
+        if slots.is_sorted() {
+            self.starts.remove(0);
+            return;
+        }
+        let mut placed = Vec::from_iter(slots.iter().map(|_| None));
+        for (row, slot) in mem::take(&mut self.rows).into_iter().zip(slots) {
+            let next = &mut self.starts[slot as usize + 1];
+            placed[*next as usize] = Some(row);
+            *next += 1;
+        }
+        self.rows = placed.into_iter().flatten().collect();
+    }
+
+    #[inline]
+    fn rows_of(&self, slot: KeySlot) -> &[B] {
+        &self.rows[self.starts[slot as usize] as usize..self.starts[slot as usize + 1] as usize]
+    }
+
+    fn prefetch(&self, found: &[Option<KeySlot>]) {
+        let slots = || found.iter().flatten().map(|&slot| slot as usize);
+        slots().for_each(|slot| prefetch_read_data::<_, 0>(&raw const self.starts[slot]));
+        let row = |slot| self.rows.as_ptr().wrapping_add(self.starts[slot] as usize);
+        slots().for_each(|slot: usize| prefetch_read_data::<_, 0>(row(slot)));
+    }
+}
+
+impl<K: Key, P: Data, B: Data, U: Send + 'static, F> Join<K, P, B, F>
+where
+    F: Fn(Option<&P>, Option<&B>) -> U,
+{
+    fn probe(&mut self, batch: &mut Batch<P>, out: &mut Collector<U>) -> Result {
+        let JoinRules { probe_key, keeps_single, join, .. } = &*self.rules;
+        self.rules.is_broadcast.then(|| hash_batch(&**probe_key, batch)).transpose()?;
+        let table = &mut *self.table.borrow_mut();
+        if table.overflow.is_some() {
+            return sort_batch(self.probes.sorter(), &**probe_key, batch);
+        }
+        table.index();
+        self.is_matched.resize(if keeps_single[1] { table.keys.slots() } else { 0 }, false);
+        let chunks = batch.records.chunks(LOOK_AHEAD).zip(batch.labels.hashes.chunks(LOOK_AHEAD));
+        for (records, hashes) in chunks {
+            self.found.clear();
+            table.keys.prefetch(hashes);
+            probe_key.find(records, hashes, &table.keys, &mut self.found);
+            if table.keys.state_exceeds_cache() {
+                table.prefetch(&self.found);
+            }
+            for (record, &found) in records.iter().zip(&self.found) {
+                if out.is_stopping() {
+                    return Ok(());
+                } else if let Some(slot) = found {
+                    self.is_matched.get_mut(slot as usize).into_iter().for_each(|own| *own = true);
+                    out.collect_all(
+                        table.rows_of(slot).iter().map(|row| join(Some(record), Some(row))),
+                    );
+                } else if keeps_single[0] {
+                    out.collect(join(Some(record), None));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Collector<U>) -> Result {
+        let JoinRules { keeps_single, table_stays, join, .. } = &*self.rules;
+        let table = &mut *self.table.borrow_mut();
+        if let Some(held) = &mut table.overflow {
+            let probes = self.probes.end(false)?;
+            self.merge((&probes, &*held.end(*table_stays)?), out)?;
+        } else if keeps_single[1] {
+            table.index();
+            let slots =
+                (0..table.keys.slots()).filter(|&own| self.is_matched.get(own) != Some(&true));
+            let rows = slots.flat_map(|slot| table.rows_of(slot as KeySlot));
+            out.collect_all(rows.map(|row| join(None, Some(row))));
+        }
+        if !table_stays {
+            *table = Table::new();
+        }
+        Ok(())
+    }
+
+    /// A key's rows are read in blocks that fit in memory, and its probes once for each block.
+    fn merge(&self, sides: (&Sorted<P>, &Sorted<B>), out: &mut Collector<U>) -> Result {
+        let JoinRules { keeps_single, join, .. } = &*self.rules;
+        let (mut block, mut scale) = (Vec::new(), Scale::new());
+        pair_up(sides, |_: K, probes, rows| {
+            let (mut single, mut own) = (probes.values(), rows.values());
+            match (probes.has_key, rows.has_key) {
+                (true, false) if keeps_single[0] => {
+                    out.collect_all(single.by_ref().map(|record| join(Some(&record), None)));
+                }
+                (false, true) if keeps_single[1] => {
+                    out.collect_all(own.by_ref().map(|row| join(None, Some(&row))));
+                }
+                (true, true) => loop {
+                    let mut bytes = 0;
+                    while bytes <= self.budget.bytes / 8
+                        && let Some(row) = own.next()
+                    {
+                        bytes += 1 + scale.weigh(std::slice::from_ref(&row));
+                        block.push(row);
+                    }
+                    if block.is_empty() || out.is_stopping() {
+                        break;
+                    }
+                    let mut records = probes.values();
+                    while let Some(record) = records.next().filter(|_| !out.is_stopping()) {
+                        out.collect_all(block.iter().map(|row| join(Some(&record), Some(row))));
+                    }
+                    records.check()?;
+                    block.clear();
+                },
+                _ => {}
+            }
+            single.check().and(own.check())?;
+            Ok(!out.is_stopping())
+        })
+    }
+}
