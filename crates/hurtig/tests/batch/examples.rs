@@ -14,7 +14,10 @@ fn outputs(example: &str, input: &str, flags: &[&str]) -> impl Iterator<Item = V
         let ending =
             execute(example, &[&["--input", &input, "--output", &output], layout, flags].concat());
         assert_eq!(ending.code, Some(0), "{layout:?}: {}", ending.stderr);
-        committed_lines(&output).iter().map(|line| line.split(' ').map(str::to_owned).collect()).collect()
+        committed_lines(&output)
+            .iter()
+            .map(|line| line.split(' ').map(str::to_owned).collect())
+            .collect()
     })
 }
 
@@ -72,7 +75,9 @@ fn word_count_counts() {
 
 #[test]
 fn connected_components_are_those_of_a_flood_and_a_path_takes_thousands_of_supersteps() {
-    let path = (10_000..12_000).map(|vertex| (vertex + 1, vertex));
+    // Its least vertex is at one end.
+    let along = |step: i64| 10_000 + step * 7_919 % 2_003;
+    let path = (0..2_002).map(|step| (along(step), along(step + 1)));
     let edges = Vec::from_iter(edges(3_000, 4_000).into_iter().chain(path));
     let mut neighbours = BTreeMap::<_, Vec<_>>::new();
     for (a, b) in edges.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {

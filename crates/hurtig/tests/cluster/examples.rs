@@ -20,9 +20,10 @@ fn disorderly(n: u64, random: &dyn Fn(u64) -> u64) -> String {
 
 /// An example, and each of its inputs. Which rows of a join are late depends on timing, so those
 /// have none.
-const INPUTS: [(&str, &[(&str, Line)]); 14] = [
+const INPUTS: [(&str, &[(&str, Line)]); 18] = [
     ("accumulators", &[("--input", sentence)]),
     ("broadcast_variable", &[("--input", sentence), ("--words", |n, _| format!("go {}", n % 9))]),
+    ("connected_components", &[("--input", |_, r| format!("{} {}", r(9_000), r(8_999)))]),
     ("distinct_users", &[("--input", |_, r| format!("g{} u{}", r(50), r(500)))]),
     (
         "distributed_cache",
@@ -38,6 +39,7 @@ const INPUTS: [(&str, &[(&str, Line)]); 14] = [
         ],
     ),
     ("inactivity_alert", &[("--input", disorderly)]),
+    ("k_means", &[]),
     ("keyed_sum", &[("--input", |_, r| format!("n{} {}", r(500), r(100)))]),
     (
         "order_payments",
@@ -46,6 +48,7 @@ const INPUTS: [(&str, &[(&str, Line)]); 14] = [
             ("--payments", |n, r| format!("{n} {} 1.50", n * 1_000 + r(900))),
         ],
     ),
+    ("page_rank", &[]),
     (
         "rewards",
         &[
@@ -70,6 +73,7 @@ const INPUTS: [(&str, &[(&str, Line)]); 14] = [
             ("--replies", |n, r| format!("{} {} pong", n + r(2) * LINES, n * 1_000 + r(900))),
         ],
     ),
+    ("word_count", &[("--input", sentence)]),
 ];
 
 /// Sorted, and without the numbers of the instances.
@@ -91,7 +95,10 @@ fn every_example_is_listed() {
 
 #[test]
 fn three_processes_give_the_result_of_one() {
-    for (number, (example, inputs)) in INPUTS.into_iter().enumerate() {
+    // Those without inputs add floats up, and are compared with a model elsewhere.
+    for (number, (example, inputs)) in
+        INPUTS.into_iter().filter(|own| !own.1.is_empty()).enumerate()
+    {
         let (scratch, mut arguments) = (Scratch::new(), Vec::new());
         for (flag, line) in inputs {
             let lines = (0..LINES).map(|n| line(n, &|below| mix(n, below) % below) + "\n");

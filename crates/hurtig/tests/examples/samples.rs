@@ -2,15 +2,18 @@
 
 use crate::{execute, support::*};
 
-pub(crate) const SAMPLES: [(&str, &[&str]); 14] = [
+pub(crate) const SAMPLES: [(&str, &[&str]); 18] = [
     ("accumulators", &["hello flink", "hello rust", "goodbye jvm", "hello-lines: 2"]),
     ("broadcast_variable", &["we write rust", "she writes swift"]),
+    ("connected_components", &["1 1", "2 1", "3 1", "4 4", "5 4", "6 6"]),
     ("distinct_users", &["shop 1", "shop 2", "blog 1", "shop 2", "shop 3"]),
     ("distributed_cache", &["no Norway", "de Germany", "no Norway"]),
     ("fraud_rules", &["large ada 1772366400000 2 1050.50", "watched bo 1772366400000 2 120.30"]),
     ("inactivity_alert", &["fan 10000", "fan 90000", "late> fan 20000", "pump 100000"]),
+    ("k_means", &["0 0.333333 0.333333 3", "1 8.666667 8.666667 3", "2 0.500000 8.500000 2"]),
     ("keyed_sum", &["ada 1", "bo 10", "ada 3", "ada 6", "bo 30"]),
     ("order_payments", &["1 kettle 24.90 30000", "3 sofa 200.00 60000", "3 sofa 199.00 120000"]),
+    ("page_rank", &[]),
     ("rewards", &["1 Ada", "2 Bo"]),
     ("rule_filter", &["error\tdisk error on a", "unmatched> all is well", "error\terror 42 on b"]),
     ("sensor_windows", &["boiler 1772366400000 2 36.25", "freezer 1772366460000 1 -18"]),
