@@ -26,8 +26,8 @@ pub(crate) struct TaskMeter {
     pub(crate) is_back_pressured: Flag,
     /// Its head has as many asynchronous calls under way as it may.
     pub(crate) is_full: Flag,
-    pub(crate) awaits_variables: Flag,
-    pub(crate) awaits_rules: Flag,
+    pub(crate) awaits_variables: Wait,
+    pub(crate) awaits_rules: Wait,
     pub(crate) is_finished: Flag,
     pub(crate) mailbox: Mailbox,
 }
@@ -43,11 +43,20 @@ pub(crate) struct Meter {
     pub(crate) last_timestamp: Time,
     pub(crate) fired_timers: Count,
     pub(crate) dead_letters: Count,
+    pub(crate) late_set_aside: Count,
+    /// Whether what it takes in are blocks, and how many records those have held.
+    pub(crate) unpacks: Flag,
+    pub(crate) unpacked: Count,
     pub(crate) keys: Count,
     pub(crate) heavy_keys: HeavyKeys,
 }
 
 impl Meter {
+    /// It counts the records in blocks, and not the blocks.
+    pub(crate) fn records_taken(&self) -> u64 {
+        if self.unpacks.get() { self.unpacked.get() } else { self.records_in.get() }
+    }
+
     pub(super) fn count_in(&self, batch: &mut dyn AnyBatch) {
         self.records_in.add(batch.len() as u64);
         self.input_watermark.follow(batch.labels());
@@ -105,6 +114,21 @@ impl Flag {
     }
 }
 
+/// A flag that counts its changes, so that a reader can tell one long wait from many short ones.
+#[derive(Default)]
+pub(crate) struct Wait(Count);
+
+impl Wait {
+    /// The number of the present wait, if there is one.
+    pub(crate) fn get(&self) -> Option<u64> {
+        Some(self.0.get()).filter(|changes| changes % 2 == 1)
+    }
+
+    pub(crate) fn set(&self, is_waiting: bool) {
+        self.0.add(u64::from(is_waiting != self.get().is_some()));
+    }
+}
+
 pub(crate) struct Time(AtomicI64);
 
 impl Default for Time {
@@ -131,5 +155,17 @@ impl Time {
 
     fn follow(&self, labels: &Labels) {
         labels.marks.iter().rfind(|mark| self.take(mark.event));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_wait_has_a_number_of_its_own() {
+        let wait = Wait::default();
+        let seen = [false, true, true, false, false, true].map(|own| (wait.set(own), wait.get()).1);
+        assert_eq!(seen, [None, Some(1), Some(1), None, None, Some(3)]);
     }
 }

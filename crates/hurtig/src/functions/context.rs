@@ -227,3 +227,13 @@ impl<K: Key> OwnContext for KeyedContext<K> {
 fn lend<C, R>(parts: C, body: impl FnOnce(&mut C) -> R, give_back: impl FnOnce(C)) -> R {
     body(&mut scopeguard::guard(parts, give_back))
 }
+
+impl Context {
+    /// For the function right after a source that emits blocks: says how many records the present
+    /// block holds. The monitor and the metrics then count those in place of the blocks.
+    pub fn count_unpacked(&self, records: u64) {
+        let meter = &self.side_outputs.instance.meter;
+        meter.unpacked.add(records);
+        meter.unpacks.set(true);
+    }
+}

@@ -1,6 +1,10 @@
 //! Further outputs of a function, each with a type of its own.
 
-use std::{any::Any, rc::Rc, sync::Arc};
+use std::{
+    any::{Any, type_name},
+    rc::Rc,
+    sync::Arc,
+};
 
 use super::{Collector, InstanceInfo, Now};
 use crate::{
@@ -20,13 +24,17 @@ handle! {
 pub(crate) struct SideOutputInfo {
     /// From any operator.
     pub(crate) is_read: bool,
+    /// Only the monitor asks.
+    pub(crate) has_dead_letters: bool,
     collector: fn(Outlet, &InstanceInfo, &Rc<Now>) -> Box<dyn AnyCollector>,
 }
 
 impl SideOutputInfo {
     pub(crate) fn of<T: Send + 'static>() -> Self {
+        let path = |name: &'static str| name.split('<').next();
         Self {
             is_read: false,
+            has_dead_letters: path(type_name::<T>()) == path(type_name::<super::DeadLetter<()>>()),
             collector: |outlet, instance, now| Box::new(Collector::<T>::new(outlet, instance, now)),
         }
     }

@@ -1,16 +1,22 @@
 //! Gathers the journal and the samples of all processes, and makes a [`Status`] of them.
 
-use std::{collections::VecDeque, sync::Mutex};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    path::{self, PathBuf},
+    sync::Mutex,
+};
 
 use super::{
     Journal, Sample, concerns, id_of,
-    sampler::HEAVY_KEYS,
-    status::{HeavyKey, Operator, OperatorKind, Point, Process, Stage, Status},
+    journal::since,
+    sampler::{HEAVY_KEYS, host},
+    status::{HeavyKey, Operator, OperatorKind, Point, Process, Stage, Status, Tally},
 };
 use crate::{
     basics::{
         config::Config,
         lock::lock,
+        path::local_path,
         placement::Placement,
         time::{Timestamp, wall_clock},
     },
@@ -19,6 +25,9 @@ use crate::{
 
 const HISTORY_POINTS: usize = 900;
 
+/// After this many milliseconds without a sample, a process's last rates no longer hold.
+const STALE_AFTER: u64 = 3_000;
+
 /// A lighter key cannot be told from chance.
 const LEAST_SHARE: f64 = 0.01;
 
@@ -26,6 +35,8 @@ pub(crate) struct Board {
     id: String,
     name: String,
     is_bounded: bool,
+    host: String,
+    process: usize,
     workers: usize,
     /// Without any figures.
     stages: Vec<Stage>,
@@ -43,9 +54,11 @@ impl Board {
         is_bounded: bool,
     ) -> Self {
         Self {
-            id: id_of(&format!("{name} {:?}", config.state_dir())),
+            id: id_of(&format!("{name} {:?}", state_dir(config))),
             name: name.to_owned(),
             is_bounded,
+            host: host(),
+            process: placement.process,
             workers: placement.threads,
             stages,
             journal: Mutex::new(Journal::new(config.retained_checkpoints())),
@@ -86,7 +99,9 @@ impl Board {
     }
 
     pub(crate) fn status(&self, watermark_holders: Vec<SplitStatus>) -> Status {
-        let (all, journal) = (lock(&self.samples), lock(&self.journal));
+        let (mut all, journal) = (lock(&self.samples), lock(&self.journal));
+        let stale = all.iter_mut().flatten().filter(|(time, _)| since(*time) > STALE_AFTER);
+        stale.for_each(|(_, sample)| sample.forget_rates());
         let samples: Vec<_> = all.iter().flatten().map(|(_, sample)| sample).collect();
         let process = |own: &Option<(Timestamp, Sample)>| Process {
             host: own.as_ref().map(|(_, sample)| sample.host.clone()).unwrap_or_default(),
@@ -114,14 +129,52 @@ impl Board {
             failures: journal.failures.clone(),
             failure_count: journal.failure_count,
         };
+        status.processes[self.process].host.clone_from(&self.host);
         for (index, stage) in status.stages.iter_mut().enumerate() {
             fill(stage, index, &samples);
             for operator in &mut stage.operators {
                 operator.state_bytes = journal.state_bytes.get(&operator.id).copied();
             }
         }
+        count_unpacked(&mut status.stages, &samples);
         concerns::find(&mut status, &samples, journal.missing.as_deref());
         status
+    }
+}
+
+/// The same for every way to write it, and another in another working folder.
+fn state_dir(config: &Config) -> Option<PathBuf> {
+    let given = config.state_dir()?;
+    let local = local_path(given).ok().and_then(|own| path::absolute(own).ok());
+    Some(local.as_deref().unwrap_or(given).components().collect())
+}
+
+/// Gives each source that emits blocks the count of the operator that unpacks them.
+fn count_unpacked(stages: &mut [Stage], samples: &[&Sample]) {
+    let tasks = samples.iter().flat_map(|own| &own.tasks);
+    let readers = tasks.filter_map(|task| {
+        Some((task.stage, task.operators.iter().take(2).position(|own| own.unpacks)?))
+    });
+    for (stage, slot) in BTreeSet::from_iter(readers) {
+        let reader = &stages[stage].operators[slot];
+        let taken = Vec::from_iter(reader.instances.iter().map(|own| own.records_in));
+        // The data is a stage's last input.
+        let sender = stages[stage].inputs.last().filter(|_| slot == 0).map(|own| own.stage);
+        let Stage { operators, instances, .. } = &mut stages[sender.unwrap_or(stage)];
+        if operators[0].kind != OperatorKind::Source || (sender.is_some() && operators.len() > 1) {
+            continue;
+        }
+        let senders = instances.len();
+        for (index, own) in operators[0].instances.iter_mut().enumerate() {
+            own.records_out = Tally::default();
+            for taken in taken.iter().skip(index).step_by(senders) {
+                own.records_out.total += taken.total;
+                own.records_out.per_second += taken.per_second;
+            }
+            if sender.is_some() {
+                instances[index].records_out = own.records_out;
+            }
+        }
     }
 }
 
@@ -157,8 +210,10 @@ fn fill(stage: &mut Stage, index: usize, samples: &[&Sample]) {
 
 fn point(status: &Status) -> Point {
     let operators = || status.stages.iter().flat_map(|stage| &stage.operators);
-    let instances =
-        |kind| operators().filter(move |own| own.kind == kind).flat_map(|own| &own.instances);
+    let instances = |kind| {
+        let counted = operators().filter(move |own| own.kind == kind && !own.takes_dead_letters);
+        counted.flat_map(|own| &own.instances)
+    };
     // An instance that gets no records may stand still, but holds nobody back.
     let watermark =
         |own: &Operator| own.instances.iter().filter_map(|own| own.input_watermark).max();

@@ -6,7 +6,9 @@ use super::{
     Sample,
     journal::since,
     sampler::TaskSample,
-    status::{CheckpointStep, Concern, JobState, Operator, OperatorKind, Stage, Status},
+    status::{
+        CheckpointStep, Concern, JobState, Operator, OperatorInstance, OperatorKind, Stage, Status,
+    },
 };
 
 /// What takes less is no concern.
@@ -29,10 +31,17 @@ pub(super) fn find(status: &mut Status, samples: &[&Sample], missing: Option<&st
     found.about_start(status, missing);
     if status.state != JobState::Restarting {
         found.about_processes(status);
+        let is_flowing = |own: &OperatorInstance| own.records_out.per_second > 0.0;
+        // In a bounded job, one step waits for the one before as a matter of course.
+        let is_advancing =
+            status.is_bounded && operators(status).flat_map(|own| &own.instances).any(is_flowing);
         for (index, stage) in status.stages.iter().enumerate() {
             let tasks = samples.iter().flat_map(|own| &own.tasks);
             let tasks: Vec<_> = tasks.filter(|own| own.stage == index).collect();
-            found.about_waits(stage, &tasks);
+            found.about_calls(stage, &tasks);
+            if !is_advancing {
+                found.about_waits(stage, &tasks);
+            }
             found.about_time(status, stage, &tasks);
         }
         found.about_checkpoints(status);
@@ -99,10 +108,12 @@ impl Found {
         }
     }
 
+    /// All fall silent when the workers have ended, though the sinks may have more to do.
     fn about_processes(&mut self, status: &Status) {
+        let own = status.processes[0].heard_at.map_or(0, since);
         for (index, process) in status.processes.iter().enumerate().skip(1) {
             let silence = Duration::from_millis(process.heard_at.map_or(0, since));
-            if silence > LONG_WAIT {
+            if silence > LONG_WAIT.max(Duration::from_millis(own) + LONG_WAIT / 2) {
                 let (host, time) = (&process.host, spell(silence));
                 self.blocking(
                     None,
@@ -112,7 +123,7 @@ impl Found {
         }
     }
 
-    fn about_waits(&mut self, stage: &Stage, tasks: &[&TaskSample]) {
+    fn about_calls(&mut self, stage: &Stage, tasks: &[&TaskSample]) {
         let calls = tasks.iter().filter_map(|task| Some((task.call?, task.index)));
         let longest = calls.max_by_key(|((_, time), _)| *time);
         if let Some(((slot, time), instance)) = longest.filter(|((_, time), _)| *time > LONG_WAIT) {
@@ -124,6 +135,9 @@ impl Found {
             let text = format!("Instance {instance} of {who} has not returned for {}", spell(time));
             self.blocking(operator, text);
         }
+    }
+
+    fn about_waits(&mut self, stage: &Stage, tasks: &[&TaskSample]) {
         let longest = |wait: fn(&TaskSample) -> Duration| {
             tasks.iter().map(|task| wait(task)).max().filter(|time| *time > LONG_WAIT)
         };

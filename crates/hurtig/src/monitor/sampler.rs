@@ -28,7 +28,7 @@ const IDLE_LOOK: Duration = Duration::from_millis(250);
 const PERIOD: Duration = Duration::from_secs(1);
 const FIRST_PERIOD: Duration = Duration::from_millis(100);
 
-/// Rates are taken over this many periods.
+/// Rates are taken over this many periods, and never over less than one.
 const RATE_PERIODS: usize = 3;
 
 pub(super) const HEAVY_KEYS: usize = 10;
@@ -62,6 +62,8 @@ pub(super) struct OperatorSample {
     pub(super) heavy_keys: (Vec<(String, f64)>, f64),
     /// For how long records have come in and the watermark has not moved.
     pub(super) watermark_stands: Duration,
+    /// Whether the source before it emits blocks, whose records only this operator can count.
+    pub(super) unpacks: bool,
 }
 
 /// Hands over samples until the execution has ended, and then a last one.
@@ -69,7 +71,7 @@ pub(crate) fn sample(execution: &Execution, job: &JobInfo, deliver: impl Fn(Samp
     let stages = &execution.graph().stages;
     let watch = |task| Watch::new(task, Vec::from_iter(stages[task.stage].nodes()));
     let mut watches: Vec<_> = execution.meters().iter().map(watch).collect();
-    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    let host = host();
     let (mut last_look, mut earlier) = (Instant::now(), VecDeque::new());
     let (mut due, mut last_work) = (last_look + FIRST_PERIOD, last_look);
     earlier.push_back((last_look, Vec::new()));
@@ -93,8 +95,9 @@ pub(crate) fn sample(execution: &Execution, job: &JobInfo, deliver: impl Fn(Samp
         add_metrics(&mut tasks, &watches, job);
         let mut tallies: Vec<_> = tasks.iter_mut().flat_map(TaskSample::tallies).collect();
         let (since, before) = &earlier[0];
-        for (index, tally) in tallies.iter_mut().enumerate().filter(|_| !has_ended) {
-            let rise = tally.total - before.get(index).unwrap_or(&0);
+        let has_rates = !has_ended && now - *since >= PERIOD;
+        for (index, tally) in tallies.iter_mut().enumerate().filter(|_| has_rates) {
+            let rise = tally.total.saturating_sub(before.get(index).copied().unwrap_or(0));
             tally.per_second = rise as f64 / (now - *since).as_secs_f64();
         }
         earlier.push_back((now, tallies.iter().map(|tally| tally.total).collect()));
@@ -107,6 +110,10 @@ pub(crate) fn sample(execution: &Execution, job: &JobInfo, deliver: impl Fn(Samp
     }
 }
 
+pub(super) fn host() -> String {
+    gethostname::gethostname().to_string_lossy().into_owned()
+}
+
 fn add_metrics(tasks: &mut [TaskSample], watches: &[Watch<'_>], job: &JobInfo) {
     let mut instances = BTreeMap::new();
     for (task, watch) in tasks.iter_mut().zip(watches) {
@@ -116,6 +123,12 @@ fn add_metrics(tasks: &mut [TaskSample], watches: &[Watch<'_>], job: &JobInfo) {
     for metric in job.metrics().0 {
         let owner = instances.get_mut(&(metric.node, metric.instance));
         owner.into_iter().for_each(|own| own.instance.metrics.push(metric.clone()));
+    }
+}
+
+impl Sample {
+    pub(super) fn forget_rates(&mut self) {
+        self.tasks.iter_mut().flat_map(TaskSample::tallies).for_each(|own| own.per_second = 0.0);
     }
 }
 
@@ -148,8 +161,20 @@ struct Watch<'a> {
     busy: Duration,
     back_pressured: Duration,
     total: Duration,
-    /// The count of calls, and the time at which it got there.
-    call: (u64, Duration),
+    call: Spell,
+    awaits_variables: Spell,
+    awaits_rules: Spell,
+}
+
+/// The number of the present call or wait, if there is one, and how long it has lasted.
+#[derive(Default)]
+struct Spell(Option<u64>, Duration);
+
+impl Spell {
+    fn look(&mut self, number: Option<u64>, span: Duration) {
+        let goes_on = mem::replace(&mut self.0, number) == number && number.is_some();
+        self.1 = if goes_on { self.1 + span } else { Duration::ZERO };
+    }
 }
 
 #[derive(Default)]
@@ -170,7 +195,8 @@ impl<'a> Watch<'a> {
         let operator = |node| OperatorWatch { node, ..OperatorWatch::default() };
         let (operators, [busy, back_pressured, total]) =
             (nodes.into_iter().map(operator).collect(), Default::default());
-        Self { task, operators, busy, back_pressured, total, call: Default::default() }
+        let [call, awaits_variables, awaits_rules] = Default::default();
+        Self { task, operators, busy, back_pressured, total, call, awaits_variables, awaits_rules }
     }
 
     /// Returns whether the instance is at work, or has been.
@@ -179,17 +205,19 @@ impl<'a> Watch<'a> {
         self.total += span;
         let counted = if was_idle { Duration::ZERO } else { span };
         let is_busy = meter.has_worker.get() || meter.is_full.get();
+        // A finished instance still takes part in the rounds, but has nothing to emit.
+        let is_back_pressured = meter.is_back_pressured.get() && !meter.is_finished.get();
         if is_busy {
             self.busy += counted;
             let slot = status.running().or((!meter.has_worker.get()).then_some(0));
             let operator = slot.and_then(|slot| self.operators.get_mut(slot));
             operator.into_iter().for_each(|own| own.busy += counted);
-        } else if meter.is_back_pressured.get() {
+        } else if is_back_pressured {
             self.back_pressured += counted;
         }
-        if self.call.0 != meter.calls.get() {
-            self.call = (meter.calls.get(), self.total);
-        }
+        self.call.look(Some(meter.calls.get()), span);
+        self.awaits_variables.look(meter.awaits_variables.get(), span);
+        self.awaits_rules.look(meter.awaits_rules.get(), span);
         let mut has_emitted = false;
         for (own, meter) in self.operators.iter_mut().zip(&meter.slots) {
             own.quiet_for += span;
@@ -199,7 +227,7 @@ impl<'a> Watch<'a> {
                     meter.last_timestamp.get().map(|own| wall_clock().saturating_sub(own));
             }
         }
-        is_busy || has_emitted || meter.is_back_pressured.get()
+        is_busy || has_emitted || is_back_pressured
     }
 
     fn end_period(&mut self, job: &JobInfo) -> TaskSample {
@@ -215,30 +243,29 @@ impl<'a> Watch<'a> {
             busy: time(self.busy),
             back_pressured: time(self.back_pressured),
             idle: time(self.total - self.busy - self.back_pressured),
-            records_in: count(meter.slots[0].records_in.get()),
+            records_in: count(meter.slots[0].records_taken()),
             records_out: count(senders.iter().map(|own| own.records_in.get()).sum()),
             bytes_in: count(meter.bytes_in.get()),
             bytes_out: count(meter.bytes_out.get()),
             inputs: meter.inputs.iter().map(input).collect(),
         };
         let operators = self.operators.iter_mut().zip(&meter.slots);
-        let so_far = |is_so| if is_so { self.total } else { Duration::ZERO };
         TaskSample {
             stage,
             index,
             instance,
             operators: operators.map(|(own, meter)| own.end_period(meter, index, job)).collect(),
-            call: status.running().map(|slot| (slot, self.total - self.call.1)),
-            awaits_variables: so_far(meter.awaits_variables.get()),
-            awaits_rules: so_far(meter.awaits_rules.get()),
+            call: status.running().map(|slot| (slot, self.call.1)),
+            awaits_variables: self.awaits_variables.1,
+            awaits_rules: self.awaits_rules.1,
         }
     }
 }
 
 impl OperatorWatch {
     fn end_period(&mut self, meter: &Meter, index: usize, job: &JobInfo) -> OperatorSample {
-        let (records_in, watermark) = (meter.records_in.get(), meter.input_watermark.get());
-        let new_records = records_in - mem::replace(&mut self.records_in, records_in);
+        let (records_in, watermark) = (meter.records_taken(), meter.input_watermark.get());
+        let new_records = records_in.saturating_sub(mem::replace(&mut self.records_in, records_in));
         if mem::replace(&mut self.watermark, watermark) != watermark {
             self.watermark_stands = Duration::ZERO;
         } else if new_records > 0 {
@@ -251,6 +278,7 @@ impl OperatorWatch {
             fired_timers: count(meter.fired_timers.get()),
             late_records: job.oddities_of(Oddity::Late, (self.node, index)),
             future_records: job.oddities_of(Oddity::Future, (self.node, index)),
+            late_set_aside: meter.late_set_aside.get(),
             dead_letters: meter.dead_letters.get(),
             input_watermark: watermark,
             output_watermark: meter.output_watermark.get(),
@@ -260,7 +288,8 @@ impl OperatorWatch {
             metrics: Vec::new(),
         };
         let heavy_keys = meter.heavy_keys.end_period(new_records, HEAVY_KEYS);
-        OperatorSample { instance, heavy_keys, watermark_stands: self.watermark_stands }
+        let (watermark_stands, unpacks) = (self.watermark_stands, meter.unpacks.get());
+        OperatorSample { instance, heavy_keys, watermark_stands, unpacks }
     }
 }
 

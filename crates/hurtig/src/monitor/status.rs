@@ -143,6 +143,8 @@ pub(crate) struct Operator {
     pub(crate) is_keyed: bool,
     pub(crate) has_broadcast_state: bool,
     pub(crate) has_event_time: bool,
+    /// Whether all its input is dead letters. Such a sink's records do not count as written.
+    pub(crate) takes_dead_letters: bool,
     /// In the last checkpoint or savepoint.
     pub(crate) state_bytes: Option<u64>,
     /// The heaviest first. They are estimated from a sample of about the last ten seconds' records.
@@ -178,6 +180,8 @@ pub(crate) struct OperatorInstance {
     /// These two are checkpointed, and so go on through restarts.
     pub(crate) late_records: u64,
     pub(crate) future_records: u64,
+    /// Late records that went to a side output, and so were not dropped.
+    pub(crate) late_set_aside: u64,
     pub(crate) dead_letters: u64,
     /// The end of time is `i64::MAX`.
     pub(crate) input_watermark: Option<Timestamp>,
@@ -277,7 +281,7 @@ pub(crate) struct Failure {
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Point {
     pub(crate) at: Timestamp,
-    /// Records per second, out of all sources and into all sinks.
+    /// Records per second, out of all sources and into all sinks but those of dead letters.
     pub(crate) read: f64,
     pub(crate) written: f64,
     /// How far the least watermark is behind the clock.

@@ -25,6 +25,7 @@ impl<T: Serialize + Send + 'static> Late<T> {
     #[cold]
     pub(super) fn take<K>(&mut self, record: T, ctx: &mut KeyedContext<K>) {
         if let Some(output) = self.output.filter(|&output| ctx.side_outputs.is_read(output)) {
+            self.instance.meter.late_set_aside.add(1);
             return ctx.side_outputs.collect(output, record);
         }
         if self.dropped == 0 {

@@ -25,6 +25,9 @@ struct Args {
     /// The name of the keyed operator
     #[arg(long, default_value = "check limits")]
     name: String,
+    /// How many microseconds each payment takes
+    #[arg(long, default_value = "0")]
+    delay: u64,
     #[command(flatten)]
     io: IoArgs,
     #[command(flatten)]
@@ -44,6 +47,7 @@ struct Figures {
 
 struct Check {
     figures: Figures,
+    delay: Duration,
     alerts: metrics::Counter,
     millis: metrics::Histogram,
     total: ReducingState<i64>,
@@ -68,6 +72,7 @@ impl KeyedBroadcastProcessFunction<String, Payment, Limit> for Check {
         while account == "wait" && !Path::new("go").exists() {
             thread::sleep(Duration::from_millis(10));
         }
+        thread::sleep(self.delay);
         ctx.accumulators.add(self.figures.payments, 1);
         ctx.accumulators.add(self.figures.largest, amount);
         ctx.accumulators.add(self.figures.amounts, amount.min(1_000));
@@ -125,6 +130,7 @@ fn main() -> Result {
             rt.metrics().group("model").float_gauge("weight").set(0.25);
             Ok(Check {
                 figures,
+                delay: Duration::from_micros(args.delay),
                 alerts: rt.metrics().label("level", "high").counter("alerts"),
                 millis: rt.metrics().histogram("millis"),
                 total: rt.reducing_state("total", i64::saturating_add)?,

@@ -96,6 +96,7 @@ fn a_missing_process_is_named() {
     let web = Web::at(line.split_once("http://").unwrap().1);
     let status = await_concern(&web, &hosts.0[1]);
     assert_eq!(status["state"], "INITIALIZING");
+    assert_ne!(status["processes"][0]["host"], "");
     assert_eq!([web.try_get("/health").0, web.try_get("/ready").0], [200, 503]);
     all_succeed(vec![first, hosts.start(command("keyed_sum", &[]), 1)]);
 }

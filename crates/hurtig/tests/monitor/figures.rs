@@ -7,6 +7,22 @@ use serde_json::{Value, json};
 
 use crate::{Web, items, operator, support::*, total, watched};
 
+/// Unlike `Text::lines`, it is not named after the address, which differs between processes.
+struct Lines;
+
+impl ProcessFunction<&str> for Lines {
+    type Out = String;
+
+    fn process_element(
+        &mut self,
+        line: &str,
+        _: &mut Context,
+        out: &mut Collector<String>,
+    ) -> Result {
+        emit(out, line.to_owned())
+    }
+}
+
 /// Lines `key time` go through a parser with dead letters into windows of a second. Every key but
 /// `a` has one record.
 fn windows(env: &Environment, server: &Server) {
@@ -20,7 +36,8 @@ fn windows(env: &Environment, server: &Server) {
         Ok(record) => emit(out, record),
         Err(error) => letters.reject(line, error, ctx, out),
     };
-    let records = env.read_text(TextSource::socket(&server.address()).named("lines")).lines();
+    let lines = env.read_text(TextSource::socket(&server.address()).named("lines"));
+    let records = lines.process("Read lines", |_| Ok(Lines));
     let records = records.process("parse", move |_| Ok(each(parse)));
     records.side_output(letters).discard();
     records
@@ -55,6 +72,12 @@ fn feed_and_check(web: &Web, server: &Server) -> (Value, Peer) {
     let is_later = |process: &Value| process["heard_at"].as_i64() > status["now"].as_i64();
     let status = web.status_when(|status| items(&status["processes"]).all(is_later));
     let (parse, windows) = (operator(&status, "parse"), operator(&status, "latest"));
+    let source = &status["stages"][0];
+    assert_eq!(total(&source["operators"][0], "/records_out/total"), 2_003);
+    assert_eq!(total(operator(&status, "Read lines"), "/records_in/total"), 2_003);
+    let all = items(&status["stages"]).flat_map(|stage| items(&stage["operators"]));
+    let letters = Vec::from_iter(all.filter(|own| own["takes_dead_letters"] == true));
+    assert_eq!(Vec::from_iter(letters.iter().map(|own| total(own, "/records_in/total"))), [1]);
     assert_eq!(total(windows, "/records_in/total"), 2_002);
     assert_eq!(total(windows, "/late_records"), 1);
     assert_eq!(total(windows, "/fired_timers/total"), 202);
@@ -82,9 +105,105 @@ fn counts_watermarks_heavy_keys_and_accumulators_are_those_of_the_input() {
     let (status, _peer) = feed_and_check(&web, &server);
     assert_eq!(status["state"], "RUNNING");
     assert_eq!(status["bottleneck"], Value::Null);
+    web.status_when(|_| {
+        items(&web.get("/hurtig/history")).any(|point| point["read"].as_f64() > Some(0.0))
+    });
     let history = web.get("/hurtig/history");
-    assert!(items(&history).any(|point| point["read"].as_f64() > Some(0.0)), "{history}");
+    assert!(items(&history).all(|point| point["read"].as_f64() <= Some(2_003.0)), "{history}");
     cancel(job);
+}
+
+#[test]
+fn a_file_is_counted_in_lines_and_is_not_back_pressured_once_it_is_read() {
+    for parallelism in [1, 3] {
+        let (env, scratch) = (watched(parallelism, &[]), Scratch::new());
+        std::fs::write(scratch.path("lines"), "a line of the file\n".repeat(200)).unwrap();
+        let pause = |_| std::thread::sleep(Duration::from_millis(2));
+        env.read_text_file(scratch.path("lines")).discard();
+        let paths = env.accumulator("paths", Histogram::new());
+        let count = move |_: u8, ctx: &mut Context, out: &mut Collector<_>| {
+            ctx.accumulators.add(paths, ("a".to_owned(), 1));
+            emit(out, ())
+        };
+        env.from_elements([1, 2]).process("count", move |_| Ok(each(count))).discard();
+        env.from_iter(0_u64..)
+            .key_by(|_| 0)
+            .reduce("slow", move |_, own| (pause(own), own).1)
+            .discard();
+        let job = start(env);
+        let web = Web::of(&job);
+        let source = |status: &Value| {
+            let is_file = |own: &&Value| own["name"].as_str().unwrap().contains("lines");
+            items(&status["stages"]).find(is_file).unwrap().clone()
+        };
+        let is_read = |status: &Value| {
+            let source = source(status);
+            total(&source["operators"][0], "/records_out/total") == 200
+                && source["instances"][0]["is_finished"] == true
+        };
+        let before = web.status_when(is_read);
+        let after = web.status_when(|status| status["processes"] != before["processes"]);
+        let pressed = |status| total(&source(status), "/back_pressured/total");
+        assert_eq!(pressed(&after), pressed(&before));
+        assert_eq!(web.get("/hurtig/accumulators")[0]["json"], r#"[[["a",1],2]]"#);
+        cancel(job);
+    }
+}
+
+#[test]
+fn late_records_on_a_side_output_are_counted_apart() {
+    let (env, server) = (watched(1, &[]), Server::new());
+    let late = env.side_output("late");
+    let windows = env
+        .read_text(TextSource::socket(&server.address()))
+        .parse(fields::<(i64,)>)
+        .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |(time,)| *time)
+        .key_by(|_| 0)
+        .window(TumblingWindows::of(Duration::from_secs(1)))
+        .late_output(late)
+        .reduce("latest", |_, next| next);
+    windows.side_output(late).discard();
+    windows.discard();
+    let job = start(env);
+    let mut peer = server.accept();
+    peer.send("5000\n1\n2\n");
+    let status = Web::of(&job)
+        .status_when(|status| total(operator(status, "latest"), "/late_set_aside") == 2);
+    assert_eq!(total(operator(&status, "latest"), "/late_records"), 0);
+    cancel(job);
+}
+
+#[test]
+fn an_open_page_sees_the_failure_that_ends_the_job() {
+    let (env, server) = (watched(1, &[]), Server::new());
+    env.read_text(TextSource::socket(&server.address())).parse(fields::<(i64,)>).discard();
+    let job = start(env);
+    let (web, mut peer) = (Web::of(&job), server.accept());
+    web.get("/hurtig/status?polling");
+    peer.send("bad\n");
+    while web.get("/hurtig/status?polling")["state"] != "FAILED" {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    assert_says(&web.get("/hurtig/status")["failures"][0]["message"], "bad");
+    wait(job).unwrap_err();
+}
+
+#[test]
+fn the_id_is_that_of_the_state_directory_however_it_is_written() {
+    let scratch = Scratch::new();
+    let up = "../".repeat(std::env::current_dir().unwrap().components().count() - 1);
+    let relative = format!("{up}{}", &scratch.path("state")[1..]);
+    let absolute = std::path::absolute(&relative).unwrap().display().to_string();
+    let [first, second, third] = [relative, absolute + "/", scratch.path("other")].map(|folder| {
+        let (env, server) =
+            (watched(1, &[("execution.checkpointing.dir", &folder)]), Server::new());
+        env.read_text(TextSource::socket(&server.address()).named("lines")).lines().discard();
+        let job = start(env);
+        let id = Web::of(&job).get("/hurtig/status")["id"].clone();
+        cancel(job);
+        id
+    });
+    assert!(first == second && first != third);
 }
 
 #[test]

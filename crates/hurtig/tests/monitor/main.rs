@@ -1,5 +1,7 @@
 //! The monitor of real jobs, over HTTP.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
 mod concerns;
 mod figures;
 mod operations;

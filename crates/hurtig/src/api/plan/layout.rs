@@ -13,6 +13,7 @@ impl Plan {
     pub(in crate::api) fn layout(&self) -> Vec<Stage> {
         let (heads, has_event_time) = (self.heads(), self.has_event_time());
         let (order, placement) = (self.stage_order(&heads), self.placement());
+        let takes_dead_letters = self.takes_dead_letters();
         let ids: Vec<_> = self.identities().iter().map(|identity| id_of(identity)).collect();
         let operator = |index: usize| {
             let node = &self.nodes[index];
@@ -26,7 +27,9 @@ impl Plan {
                 },
                 is_keyed: self.is_keyed(index),
                 has_broadcast_state: node.inputs.iter().any(|edge| edge.role == Role::Rules),
-                has_event_time: has_event_time[index],
+                // In batch mode no watermark moves until the input has ended.
+                has_event_time: has_event_time[index] && !self.is_batch(),
+                takes_dead_letters: takes_dead_letters[index],
                 state_bytes: None,
                 heavy_keys: Vec::new(),
                 instances: vec![Default::default(); self.parallelism_of(index)],
@@ -61,5 +64,19 @@ impl Plan {
             }
         };
         order.iter().map(stage).collect()
+    }
+
+    /// For each node, whether all its records are dead letters, or were made from those.
+    fn takes_dead_letters(&self) -> Vec<bool> {
+        let mut found = Vec::new();
+        for node in &self.nodes {
+            let has_letters = |Edge { tap, .. }: &Edge| {
+                let side = tap.side_output.and_then(|own| self.side_outputs.get(own));
+                side.is_some_and(|own| own.has_dead_letters) || found.get(tap.node) == Some(&true)
+            };
+            let mut data = node.inputs.iter().filter(|edge| edge.role == Role::Data).peekable();
+            found.push(data.peek().is_some() && data.all(has_letters));
+        }
+        found
     }
 }

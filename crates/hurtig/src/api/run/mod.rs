@@ -100,7 +100,7 @@ impl Launched {
         let is_watched = plan.config.web_address().is_some() && parent.is_none();
         let (name, control) = begin(&plan, job_name, is_watched)?;
         let monitor = Monitor::start(&plan, &control)?;
-        let job = (plan, name, if is_watched { Purpose::Steer } else { purpose });
+        let job = (plan, name, purpose);
         let own = Arc::clone(&control);
         let finish: Finish = if job.0.processes > 1 {
             cluster::launch(job, own, parent)?

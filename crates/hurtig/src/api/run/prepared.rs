@@ -88,6 +88,7 @@ impl Prepared {
             budget: has_cache.then_some(budget),
             spill: Budget { bytes: budget, folder: config.temp_dir() },
             takes_checkpoints: self.purpose != Purpose::Run
+                || self.is_watched
                 || config.state_dir().or(config.savepoint_dir()).is_some(),
             awaits_checkpoint: Default::default(),
             alarms: Default::default(),

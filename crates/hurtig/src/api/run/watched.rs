@@ -96,9 +96,11 @@ impl Subject for Watched {
     }
 
     fn accumulators(&self, stage: Option<usize>) -> Vec<Accumulator> {
+        // Callers that wait here for another share its result.
+        let asked = Instant::now();
         let (all, fresh_until) = &mut *lock(&self.accumulators);
         let attempt = self.control.attempt().filter(|_| !all.is_empty());
-        if let Some(attempt) = attempt.as_ref().filter(|_| *fresh_until <= Instant::now()) {
+        if let Some(attempt) = attempt.as_ref().filter(|_| *fresh_until <= asked) {
             attempt.gather_accumulators(Some(WAIT_FOR_ACCUMULATORS));
             let started = Instant::now();
             // A `merge` that panics will fail the job at its next checkpoint, or at its end.

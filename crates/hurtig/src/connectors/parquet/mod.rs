@@ -75,7 +75,11 @@ impl<T: DeserializeOwned + Send + 'static> ProcessFunction<Block> for RowReader<
         ctx: &mut Context,
         out: &mut Collector<T>,
     ) -> Result {
-        let Block::Rows { file, before, rows } = block else { return Ok(()) };
+        let Block::Rows { file, before, rows } = block else {
+            ctx.count_unpacked(0);
+            return Ok(());
+        };
+        ctx.count_unpacked(rows.num_rows() as u64);
         out.set_origin(Some(Origin::new(&file.name)));
         let table = Column::table(&rows);
         for row in 0..rows.num_rows() {

@@ -70,14 +70,15 @@ where
             Block::Chunk { input, chunk } => {
                 out.set_origin(Some(Origin::new(&*input)));
                 (self.set_layout)(&mut self.lines.function, chunk.layout.as_deref());
-                self.lines.unchecked(chunk.numbered(), ctx, out)
+                ctx.count_unpacked(chunk.lines() as u64);
+                self.lines.unchecked(chunk.numbered(), ctx, out).map(drop)
             }
             Block::Range { file, bytes } => {
                 let (origin, bytes) = self.ranges.read(&file, bytes, self.lines.max_line_bytes)?;
                 out.set_origin(Some(origin));
                 (self.set_layout)(&mut self.lines.function, None);
                 // One check of the whole block is many times faster than one of each line.
-                match simdutf8::basic::from_utf8(bytes) {
+                let lines = match simdutf8::basic::from_utf8(bytes) {
                     Ok(text) if text.len() <= self.lines.max_line_bytes => {
                         self.lines.checked(text, ctx, out)
                     }
@@ -86,7 +87,8 @@ where
                         ctx,
                         out,
                     ),
-                }
+                };
+                lines.map(|lines| ctx.count_unpacked(lines))
             }
         }
     }
@@ -105,18 +107,21 @@ where
     F: for<'a> ProcessFunction<&'a str, Out = T>,
     T: Send + 'static,
 {
-    fn checked(&mut self, text: &str, ctx: &mut Context, out: &mut Collector<T>) -> Result {
+    /// Both return the number of the last line.
+    fn checked(&mut self, text: &str, ctx: &mut Context, out: &mut Collector<T>) -> Result<u64> {
+        let mut last = 0;
         for (number, line) in (1..).zip(Lines::new(text.as_bytes())) {
             if out.is_stopping() {
                 break;
             }
+            last = number;
             out.set_line(number);
             let line = &text[line];
             if let Err(error) = self.function.process_element(line, ctx, out) {
                 self.reject(line.to_owned(), error, ctx, out)?;
             }
         }
-        Ok(())
+        Ok(last)
     }
 
     fn unchecked<'a>(
@@ -124,11 +129,13 @@ where
         numbered: impl Iterator<Item = (u64, &'a [u8])>,
         ctx: &mut Context,
         out: &mut Collector<T>,
-    ) -> Result {
+    ) -> Result<u64> {
+        let mut last = 0;
         for (number, line) in numbered {
             if out.is_stopping() {
                 break;
             }
+            last = number;
             out.set_line(number);
             let handled = match lines::text(line, self.max_line_bytes) {
                 Ok(text) => self.function.process_element(text, ctx, out),
@@ -140,7 +147,7 @@ where
                 self.reject(lines::escape_invalid(line), error, ctx, out)?;
             }
         }
-        Ok(())
+        Ok(last)
     }
 
     #[cold]

@@ -221,12 +221,23 @@ impl<A: Accumulator> AnyAccumulator for A {
     }
 
     fn json(&self) -> String {
-        serde_json::to_string(&self.result()).unwrap_or_else(|error| format!("<{error}>"))
+        let result = self.result();
+        let json = serde_json::to_string(&result).or_else(|_| json_with_pairs(&result));
+        json.unwrap_or_else(|error| format!("<{error}>"))
     }
 
     fn type_name(&self) -> &'static str {
         type_name::<A>()
     }
+}
+
+/// For a map whose keys cannot be those of an object. One within the result is written as in state.
+fn json_with_pairs(result: &impl serde::Serialize) -> Result<String, Error> {
+    let (mut bytes, mut json) = (Vec::new(), Vec::new());
+    codec::encode(result, &mut bytes)?;
+    codec::write_json(&bytes, &mut json)?;
+    let pairs = json.strip_prefix(br#"{"$map":"#).and_then(|rest| rest.strip_suffix(b"}"));
+    Ok(String::from_utf8_lossy(pairs.unwrap_or(&json)).into_owned())
 }
 
 impl Clone for Box<dyn AnyAccumulator> {

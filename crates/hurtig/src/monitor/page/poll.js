@@ -49,8 +49,9 @@ function repeat(poll) {
 let heardAt = 0;
 
 async function pollStatus() {
+  // With `polling`, a job that ends waits for the next of these.
   /** @type {Answer<Status>} */
-  const { value: status, error } = await request("hurtig/status", { patience: PATIENCE });
+  const { value: status, error } = await request("hurtig/status?polling", { patience: PATIENCE });
   if (!status) return update({ outage: error });
   heardAt = Date.now();
 

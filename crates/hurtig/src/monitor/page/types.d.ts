@@ -61,6 +61,7 @@ interface Operator {
   id: string;
   name: string;
   kind: "source" | "function" | "sink";
+  takes_dead_letters: boolean;
   is_keyed: boolean;
   has_broadcast_state: boolean;
   has_event_time: boolean;
@@ -76,6 +77,7 @@ interface OperatorInstance {
   fired_timers: Tally;
   late_records: number;
   future_records: number;
+  late_set_aside: number;
   dead_letters: number;
   input_watermark: number | null;
   output_watermark: number | null;

@@ -16,8 +16,9 @@ use std::{
     io,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
     ops::RangeInclusive,
-    sync::Arc,
+    sync::{Arc, Mutex},
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use axum::{Router, extract::Request, response::Response};
@@ -27,14 +28,21 @@ use tokio::sync::watch;
 
 use self::{call::Shared, guard::Guard};
 use super::Subject;
-use crate::basics::error::Error;
+use crate::basics::{error::Error, lock::lock};
 
 /// They are started when needed, and end after ten idle seconds.
 const MAX_THREADS: usize = 2 * call::MAX_QUESTIONS;
 
+/// An open page asks for the status again within this time.
+const NEXT_POLL: Duration = Duration::from_millis(1_500);
+
+/// When a page last did.
+type Polled = Arc<Mutex<Option<Instant>>>;
+
 pub(crate) struct Server {
     address: SocketAddr,
     shared: Arc<Shared>,
+    polled: Polled,
     is_stopping: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
 }
@@ -49,10 +57,21 @@ impl Server {
         let listener = bind(&addresses, ports)?;
 
         let shared = Arc::new(Shared::new(subject));
-        let site = Site { guard, routes: TowerToHyperService::new(routes(&shared)) };
+        let polled = Polled::default();
+        let site = Site {
+            guard,
+            polled: Arc::clone(&polled),
+            routes: TowerToHyperService::new(routes(&shared)),
+        };
         let (is_stopping, stop) = watch::channel(false);
         let started = listener.local_addr().and_then(|address| {
-            Ok(Self { address, shared, is_stopping, thread: Some(spawn(listener, site, stop)?) })
+            Ok(Self {
+                address,
+                shared,
+                polled,
+                is_stopping,
+                thread: Some(spawn(listener, site, stop)?),
+            })
         });
         started.map_err(|cause| Error::io("cannot start the monitor", cause))
     }
@@ -61,9 +80,14 @@ impl Server {
         self.address
     }
 
-    /// The job has ended. Waits up to 15 s for the results that callers have yet to fetch.
+    /// The job has ended. Waits up to 15 s for the results that callers have yet to fetch, and
+    /// until the open pages have seen how it ended.
     pub(crate) fn finish(self) {
+        let polled = *lock(&self.polled);
         self.shared.triggers.wait_until_fetched();
+        thread::sleep(
+            polled.map_or(Duration::ZERO, |time| NEXT_POLL.saturating_sub(time.elapsed())),
+        );
     }
 }
 
@@ -147,6 +171,7 @@ fn routes(shared: &Arc<Shared>) -> Router {
 /// All that lies between a request and its response.
 struct Site {
     guard: Guard,
+    polled: Polled,
     routes: TowerToHyperService<Router>,
 }
 
@@ -154,7 +179,12 @@ impl Site {
     async fn answer(&self, mut request: Request) -> Response {
         drop_last_slash(&mut request);
         let mut response = match self.guard.admit(&request) {
-            Ok(()) => self.routes.call(request).await.unwrap_or_else(|never| match never {}),
+            Ok(()) => {
+                if request.uri() == "/hurtig/status?polling" {
+                    *lock(&self.polled) = Some(Instant::now());
+                }
+                self.routes.call(request).await.unwrap_or_else(|never| match never {})
+            }
             Err(refusal) => refusal.into(),
         };
         guard::restrict(response.headers_mut());

@@ -138,6 +138,7 @@ where
         out: &mut Collector<T>,
     ) -> Result {
         out.set_origin(Some(Origin::new(origin(&block.topic, block.partition))));
+        ctx.count_unpacked(block.len() as u64);
         for mut raw in block.records() {
             if out.is_stopping() {
                 break;

@@ -8,6 +8,7 @@ import { instancesBlock } from "./instances.js";
 import { lookUp } from "./lookup.js";
 import { metricsBlock } from "./metrics.js";
 import { reveal } from "./tabs.js";
+import { lateFact } from "./totals.js";
 import { watermarksBlock } from "./watermarks.js";
 import { block, empty, fact, meter, table } from "./widgets.js";
 
@@ -63,8 +64,7 @@ function facts(operator) {
     ),
     timers.total > 0 &&
       fact("Timers fired", rate(timers.per_second), plural(timers.total, "timer")),
-    (operator.has_event_time || late > 0) &&
-      fact("Late", count(late), "dropped", late > 0 && "warn"),
+    (operator.has_event_time || late > 0) && lateFact(instances),
     future > 0 && fact("From the future", count(future), "records", "warn"),
     fact("Dead letters", count(dead), "set aside", dead > 0 && "warn"),
   );

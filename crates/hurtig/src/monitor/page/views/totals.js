@@ -6,14 +6,22 @@ import { bytes, count, NONE, percent, plural, rate, span } from "../format.js";
 import { store } from "../store.js";
 import { ago, fact } from "./widgets.js";
 
+/** @param {OperatorInstance[]} instances */
+export function lateFact(instances) {
+  const dropped = sum(instances, (own) => own.late_records);
+  const kept = sum(instances, (own) => own.late_set_aside);
+  const fate = kept > 0 ? `${count(dropped)} dropped, ${count(kept)} set aside` : "records dropped";
+  return fact("Late", count(dropped + kept), fate, dropped > 0 && "warn");
+}
+
 /** @param {Status} status */
 export function totals(status) {
   const all = operators(status);
   const instances = all.flatMap((operator) => operator.instances);
   const ofKind = (/** @type {string} */ kind) => all.filter((operator) => operator.kind === kind);
   const read = combined(ofKind("source"), (own) => own.records_out);
-  const written = combined(ofKind("sink"), (own) => own.records_in);
-  const late = sum(instances, (own) => own.late_records);
+  const sinks = ofKind("sink").filter((operator) => !operator.takes_dead_letters);
+  const written = combined(sinks, (own) => own.records_in);
   const dead = sum(instances, (own) => own.dead_letters);
   const { now, progress, restarts, failures } = status;
   const saved = status.checkpoints.latest_completed;
@@ -24,7 +32,7 @@ export function totals(status) {
     progress !== null && fact("Progress", percent(progress), "of the input"),
     fact("Read", rate(read.per_second), plural(read.total, "record")),
     fact("Written", rate(written.per_second), plural(written.total, "record")),
-    fact("Late", count(late), "records dropped", late > 0 && "warn"),
+    lateFact(instances),
     fact("Dead letters", count(dead), "records set aside", dead > 0 && "warn"),
     saved
       ? fact(

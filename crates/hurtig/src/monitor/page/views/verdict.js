@@ -43,10 +43,10 @@ function calm(status) {
     case "CANCELLING":
       return line("warn", "Cancelling", "The operators are being closed.");
   }
-  const sources = operators(status).filter((operator) => operator.kind === "source");
-  return combined(sources, (own) => own.records_out).per_second > 0
+  // In an iteration, records flow long after the sources have finished.
+  return combined(operators(status), (own) => own.records_out).per_second > 0
     ? line("good", "No concerns", "Records are flowing, and no operator holds the job back.")
-    : line("plain", "Idle", "The sources have read nothing in the last few seconds.");
+    : line("plain", "Idle", "No record has moved in the last few seconds.");
 }
 
 /** @param {Status} status */
