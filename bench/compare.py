@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import peers
-from cases import CASES, Case
+from cases import BATCH_CASES, CASES, Case
 from report import Run, means, table
 
 UNSUPPORTED = 3
@@ -22,10 +22,17 @@ class Failure(Exception):
 
 
 def parse_options() -> argparse.Namespace:
-    names = [case.name for case in CASES]
+    names = [case.name for case in CASES + BATCH_CASES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--peers", default=",".join(peers.PEERS), help="default: %(default)s")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(names)}")
+    parser.add_argument(
+        "--batch", action="store_true", help="run the batch cases, not the streaming ones"
+    )
+    parser.add_argument(
+        "--peers",
+        default=",".join(peers.USUAL_PEERS),
+        help="default: %(default)s; there is also flink-built-in",
+    )
     parser.add_argument(
         "--subject", metavar="COMMAND", help="run this instead of hurtig; '' for none"
     )
@@ -74,7 +81,7 @@ def measure(case: Case, program: str, command: list[str]) -> Run | None:
 
 def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[str]]:
     """Runs the programs in turns, so that a slow spell hits them alike. Also lists any problems."""
-    commands = {peer: peers.command(peer, case) for peer in options.peers}
+    commands = {peer: peers.command(peer, case) for peer in options.peers if peer in case.peers}
     if subject := subject_command(options):
         commands[options.subject_name] = subject
     words = arguments(case, options)
@@ -102,7 +109,8 @@ def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[s
 
 def main() -> int:
     options = parse_options()
-    cases = [case for case in CASES if not options.cases or case.name in options.cases]
+    named = [case for case in CASES + BATCH_CASES if case.name in options.cases]
+    cases = named or (BATCH_CASES if options.batch else CASES)
     results = [run_case(case, options) for case in cases]
     runs = [run for case_runs, _ in results for run in case_runs]
     problems = [problem for _, case_problems in results for problem in case_problems]

@@ -1,8 +1,6 @@
 """The programs and servers that the connector benchmarks need, each built or installed once."""
 
-import os
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,7 +12,6 @@ import peers
 
 ROOT = peers.HERE.parent
 XTASK = ["cargo", "run", "--quiet", f"--manifest-path={ROOT / 'Cargo.toml'}", "-p", "xtask", "--"]
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 # With 192 MiB, full collections are frequent. Doubling this heap saves about 6% of the CPU time.
 JVM_HEAP = ["-Xms256m", "-Xmx256m", "-Xmn160m", "-XX:SurvivorRatio=3"]
@@ -30,18 +27,7 @@ def hurtig() -> str:
 @cache
 def flink() -> list[str]:
     """The words that start the Kafka job on Flink."""
-    home = peers.HERE / "flink-kafka"
-    pom, job = home / "pom.xml", home / "bench" / "KafkaCopy.java"
-    sources = [pom, job, *sorted((peers.HERE / "flink").rglob("*.java"))]
-    folder = peers.CACHE / "flink-kafka" / peers.fingerprint(sources)
-    path = os.pathsep.join([str(folder), peers.flink_class_path(), str(folder / "*")])
-    if not (folder / "bench" / "KafkaCopy.class").exists():
-        shutil.rmtree(folder.parent, ignore_errors=True)
-        folder.mkdir(parents=True)
-        copy = shutil.copy(pom, folder)
-        peers.build("mvn", "--batch-mode", "--file", copy, COPY_JARS, f"-DoutputDirectory={folder}")
-        shared = ["-sourcepath", str(peers.HERE / "flink")]
-        peers.build("javac", "-proc:none", "-cp", path, *shared, "-d", folder, job)
+    path = peers.maven_job("flink-kafka", peers.flink_class_path())
     return ["java", *peers.JVM_OPENS, *JVM_KAFKA, "-cp", path, "bench.KafkaCopy"]
 
 

@@ -14,10 +14,12 @@ from cases import Case
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("BENCH_CACHE") or Path(tempfile.gettempdir(), "hurtig-bench")).resolve()
-PEERS = ["loop", "renoir", "flink"]
+USUAL_PEERS = ["loop", "renoir", "flink", "flink-dataset"]
+PEERS = [*USUAL_PEERS, "flink-built-in"]
 
 FLINK_VERSION = "2.3.0"
 FLINK_JARS = [f"flink-{name}-{FLINK_VERSION}.jar" for name in ("dist", "connector-files", "csv")]
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 JVM_OPENS = [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.lang", "java.util")]
 JVM_STARTUP = ["-XX:+UseSerialGC", "-Xms64m", "-XX:MetaspaceSize=256m", "-XX:TieredStopAtLevel=1"]
@@ -35,11 +37,15 @@ SHORT_LIVED_STATE = {"timeout", "session", "interval-join"}
 
 def command(peer: str, case: Case) -> list[str]:
     """The words that start a peer, which is built first if need be."""
-    if peer != "flink":
+    if not peer.startswith("flink"):
         return [rust_program(peer)]
-    jar = flink_job()
     young = "-Xmn2g" if case.workload in SHORT_LIVED_STATE else "-Xmn256m"
     tuning = JVM_STARTUP if case.is_startup else [*JVM_THROUGHPUT, young]
+    if peer == "flink-dataset":
+        return ["java", *JVM_OPENS, *tuning, "-cp", maven_job(peer), "bench.DataSetMain"]
+    if peer == "flink-built-in":
+        tuning.append("-Dbench.built-in=true")
+    jar = flink_job()
     return java(jar, *tuning, f"-XX:SharedArchiveFile={jar.with_suffix('.jsa')}")
 
 
@@ -106,6 +112,25 @@ def flink_job() -> Path:
         build("jar", "--create", "--file", jar, "-C", folder / "classes", ".")
         build(*java(jar, *JVM_STARTUP, f"-XX:ArchiveClassesAtExit={archive}"), "startup")
     return jar
+
+
+@cache
+def maven_job(name: str, *more_jars: str) -> str:
+    """Compiles the job in a folder with the jars that its POM lists, and gives its class path."""
+    pom, own, shared = (
+        HERE / name / "pom.xml",
+        sorted(HERE.glob(f"{name}/*/*.java")),
+        HERE / "flink",
+    )
+    folder = CACHE / name / fingerprint([pom, *own, *sorted(shared.rglob("*.java"))])
+    path = os.pathsep.join([str(folder), *more_jars, str(folder / "*")])
+    if not (folder / "bench" / own[0].with_suffix(".class").name).exists():
+        shutil.rmtree(folder.parent, ignore_errors=True)
+        folder.mkdir(parents=True)
+        copy = shutil.copy(pom, folder)
+        build("mvn", "--batch-mode", "--file", copy, COPY_JARS, f"-DoutputDirectory={folder}")
+        build("javac", "-proc:none", "-cp", path, "-sourcepath", shared, "-d", folder, *own)
+    return path
 
 
 @cache

@@ -56,7 +56,7 @@ final class FormatSum {
 
         KeyedSum.Amount convert(Sale sale) {
             if (amount == null) {
-                Tally.startClock();
+                Total.startClock();
                 amount = new KeyedSum.Amount();
             }
             amount.name = sale.name;

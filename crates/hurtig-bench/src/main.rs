@@ -1,6 +1,8 @@
 //! The workloads of `bench/README.md`, on hurtig's public API and default settings.
 
+mod batch;
 mod generated;
+mod limits;
 mod tally;
 mod text;
 mod timed;
@@ -25,11 +27,16 @@ fn main() -> Result {
     let state_dir = (args.checkpoint_ms > 0).then(tempfile::tempdir).transpose()?;
     if args.disk {
         config.set("state.backend.type", "disk")?;
+    }
+    if args.disk || args.workload.starts_with("spilled-") {
         config.set("taskmanager.memory.managed.size", &format!("{}mb", args.memory_mb))?;
     }
     if let Some(state_dir) = &state_dir {
         config.set("execution.checkpointing.dir", &state_dir.path().to_string_lossy())?;
         config.set("execution.checkpointing.interval", &format!("{}ms", args.checkpoint_ms))?;
+    }
+    if let Some(port) = args.web_port {
+        config.set("rest.port", &port.to_string())?;
     }
     config.set("cluster.local-processes", &args.processes.to_string())?;
     let env = Environment::with_config(config);
@@ -49,6 +56,15 @@ fn main() -> Result {
         "slide" => timed::sliding(&env, args, SLIDE),
         "session" => timed::session(&env, args),
         "interval-join" => timed::interval_join(&env, args),
+        "word-count" => batch::word_count(&env, args),
+        "join" => batch::join(&env, args),
+        "k-means" => batch::k_means(&env, args),
+        "page-rank" => batch::page_rank(&env, args),
+        "connected-components" => batch::connected_components(&env, args),
+        "empty-bulk" => limits::empty_bulk(&env, args),
+        "empty-delta" => limits::empty_delta(&env, args),
+        "spilled-groups" => limits::spilled_groups(&env, args),
+        "spilled-reduce" => limits::spilled_reduce(&env, args),
         other => misuse(format!("unknown workload {other}")),
     };
     let total = tally::sink(&env, rows);

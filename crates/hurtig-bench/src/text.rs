@@ -22,7 +22,7 @@ fn files(args: &Args) -> TextSource {
     TextSource::files((0..SPLITS).map(|split| split_path(&args.input, split)))
 }
 
-fn splits(env: &Environment, args: &Args) -> Text {
+pub(crate) fn splits(env: &Environment, args: &Args) -> Text {
     env.read_text(files(args))
 }
 
