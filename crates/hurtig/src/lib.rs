@@ -141,6 +141,7 @@ mod guide {
         windows "docs/windows.md"
         state "docs/state.md"
         savepoints "docs/savepoints.md"
+        batch "docs/batch.md"
         formats "docs/formats.md"
         testing "docs/testing.md"
         metrics "docs/metrics.md"

@@ -13,7 +13,10 @@ pub(crate) const SAMPLES: [(&str, &[&str]); 18] = [
     ("k_means", &["0 0.333333 0.333333 3", "1 8.666667 8.666667 3", "2 0.500000 8.500000 2"]),
     ("keyed_sum", &["ada 1", "bo 10", "ada 3", "ada 6", "bo 30"]),
     ("order_payments", &["1 kettle 24.90 30000", "3 sofa 200.00 60000", "3 sofa 199.00 120000"]),
-    ("page_rank", &[]),
+    (
+        "page_rank",
+        &["1 0.170717550", "2 0.315827467", "3 0.251954732", "4 0.063636789", "5 0.197863462"],
+    ),
     ("rewards", &["1 Ada", "2 Bo"]),
     ("rule_filter", &["error\tdisk error on a", "unmatched> all is well", "error\terror 42 on b"]),
     ("sensor_windows", &["boiler 1772366400000 2 36.25", "freezer 1772366460000 1 -18"]),
@@ -38,6 +41,7 @@ pub(crate) const SAMPLES: [(&str, &[&str]); 18] = [
             "unasked> b 30000 sorry",
         ],
     ),
+    ("word_count", &["be 2", "is 1", "not 1", "or 1", "question 1", "that 1", "the 1", "to 2"]),
 ];
 
 #[test]
