@@ -139,6 +139,7 @@ mod guide {
         functions "docs/functions.md"
         time "docs/time.md"
         windows "docs/windows.md"
+        batch_mode "docs/batch-mode.md"
         state "docs/state.md"
         savepoints "docs/savepoints.md"
         batch "docs/batch.md"

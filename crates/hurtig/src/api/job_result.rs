@@ -106,6 +106,11 @@ impl JobResult {
         self.count(Oddity::Future)
     }
 
+    /// How many timers batch mode dropped, because a timer set them.
+    pub fn dropped_timers(&self) -> u64 {
+        self.count(Oddity::DroppedTimer)
+    }
+
     fn count(&self, oddity: Oddity) -> u64 {
         self.oddities.iter().filter(|((own, _), _)| *own == oddity).map(|(_, count)| count).sum()
     }

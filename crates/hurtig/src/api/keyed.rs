@@ -147,7 +147,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
 
     /// Adds an operator that is only a closure and one value of state.
     #[track_caller]
-    pub(super) fn each_with_state<S: Data, U: Send + 'static>(
+    fn each_with_state<S: Data, U: Send + 'static>(
         self,
         name: &str,
         callback: impl Fn(&mut Option<S>, T, &mut Collector<U>) -> Result + Send + Sync + 'static,

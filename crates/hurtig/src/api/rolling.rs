@@ -1,14 +1,15 @@
 //! Sums and extremes, rolling over a keyed stream or for each window.
 
-use std::{cmp::Ordering, mem};
+use std::{cmp::Ordering, mem, sync::Arc};
 
-use super::{GroupedStream, KeyedStream, Stream, WindowedStream};
+use super::{GroupedStream, KeyedStream, Stream, WindowedStream, inlet::add_operator, plan::Kind};
 use crate::{
     basics::{
         data::{Data, Key},
         error::Result,
     },
     functions::window::Trigger,
+    operators::{Reducer, open_rolling},
 };
 
 /// A number that [`KeyedStream::sum`] can add up. For other types, use [`KeyedStream::reduce`].
@@ -88,7 +89,8 @@ macro_rules! aggregates {
     };
 }
 
-/// Rolling aggregates: every record emits its key's aggregate so far.
+/// Rolling aggregates: every record emits its key's aggregate so far. In
+/// batch mode, only each key's last is emitted.
 ///
 /// A key's first record is its own aggregate. `sum`, `min` and `max` change one field of it, and
 /// the others stay those of the first record; `min_by` and `max_by` keep a whole record. As in
@@ -126,13 +128,9 @@ impl<K: Key, T: Data + Clone> KeyedStream<K, T> {
         name: &str,
         reduce: impl Fn(T, T) -> Result<T> + Send + Sync + 'static,
     ) -> Stream<T> {
-        self.each_with_state(name, move |aggregate: &mut Option<T>, record, out| {
-            let reduced = match aggregate.take() {
-                Some(held) => reduce(held, record)?,
-                None => record,
-            };
-            out.collect(aggregate.insert(reduced).clone());
-            Ok(())
+        let reducer = Arc::new(Reducer(reduce));
+        add_operator([self.stream.inlet], name, Kind::Stateful, move |wiring| {
+            open_rolling(wiring, &self.selector, &reducer)
         })
     }
 }

@@ -117,6 +117,8 @@ pub(crate) struct OperatorInfo {
     pub(crate) is_reopened: bool,
     /// Whether it is only being filled with state for another job. Time stands still for it.
     pub(crate) is_seeded: bool,
+    /// Whether batch mode has it work on one key after another.
+    pub(crate) goes_by_key: bool,
     pub(crate) migrations: Vec<Migration>,
     pub(crate) parallelism: usize,
     /// The one in whose supersteps it runs.

@@ -55,6 +55,7 @@ pub(crate) struct Reports {
 pub(crate) enum Oddity {
     Late,
     Future,
+    DroppedTimer,
 }
 
 /// How many records of each odd kind each operator has had.
@@ -65,6 +66,7 @@ impl Oddity {
         match self {
             Self::Late => "late records dropped",
             Self::Future => "records too far ahead of the clock to move the watermark",
+            Self::DroppedTimer => "timers that batch mode dropped",
         }
     }
 }

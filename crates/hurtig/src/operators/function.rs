@@ -8,7 +8,8 @@ use std::{mem, rc::Rc, sync::Arc, time::Instant};
 
 use super::{
     Hooks, Wiring,
-    parts::{Cursor, Firing, OnTimer, Parts},
+    by_key::{SortedInputs, check_unstarted},
+    parts::{Cursor, Firing, Marks, OnTimer, Parts},
 };
 use crate::{
     basics::{
@@ -20,13 +21,16 @@ use crate::{
     },
     checkpoint::{Restored, SavedInstance, Snapshot},
     flow::{AnyBatch, Barrier, Batch, Event, Operator, Question},
-    functions::{Collector, Keeper, OwnContext, RuntimeContext, accumulator::Accumulators},
+    functions::{Collector, Keeper, Oddity, OwnContext, RuntimeContext, accumulator::Accumulators},
 };
 
 /// A function `F` with its context `C`, which emits `Out`.
 pub(crate) struct FunctionOperator<F, C, Out> {
     parts: Parts<F, C, Out>,
     inputs: Vec<Input<F, C, Out>>,
+    /// In batch mode, the keyed inputs get their records from here, once all have come.
+    pub(super) sorted: Option<SortedInputs>,
+    early_watermark: Option<EarlyWatermark>,
     end_round: fn(&mut F, &mut C) -> Result<Option<Instant>>,
     at_barrier: Option<AtBarrier<F>>,
     hooks: Hooks<F, Out>,
@@ -35,6 +39,8 @@ pub(crate) struct FunctionOperator<F, C, Out> {
 }
 
 type Input<F, C, Out> = Box<dyn FnMut(&mut Parts<F, C, Out>, &mut dyn AnyBatch) -> Result>;
+/// From the time up to which timers fire early, the watermark that they see.
+type EarlyWatermark = fn(Timestamp) -> Timestamp;
 type AtBarrier<F> = Box<dyn Fn(&mut F, CheckpointId) -> Result>;
 
 impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out> {
@@ -45,6 +51,8 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
     ) -> Result<Self> {
         let Wiring { instance, main, side, .. } = wiring;
         let mut rt = RuntimeContext::new(Arc::clone(&instance))?;
+        let sorted = instance.operator.goes_by_key.then(SortedInputs::default);
+        sorted.iter().try_for_each(|_| check_unstarted(&rt))?;
         let is_finished = rt.has_finished();
         let timed = rt.ledger.restored.as_ref().filter(|_| instance.operator.restores_time);
         let timed = timed.map_or(&[][..], Restored::predecessors);
@@ -58,13 +66,17 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
         let keeper = Keeper::new(&instance, &rt.ledger, &mut rt.accumulators)?;
         let (ctx, out) = (rt.into_context(side)?, Collector::new(main, &instance, &now));
         let on_timer: OnTimer<F, C, Out> = |_, _, _, _| Ok(());
-        let mut parts = Parts { function, ctx, out, now, on_timer, instance, is_firing };
+        let stands_still = instance.operator.is_seeded || instance.job.is_batch;
+        let marks = if stands_still { Marks::AreIgnored } else { Marks::MoveTime };
+        let mut parts = Parts { function, ctx, out, now, on_timer, instance, is_firing, marks };
         if watermark != NO_TIME && !is_firing {
             parts.pass_on(Event::Watermark(watermark));
         }
         Ok(Self {
             parts,
             inputs: Vec::new(),
+            sorted,
+            early_watermark: None,
             end_round: |_, _| Ok(None),
             at_barrier: None,
             hooks: Hooks::NONE,
@@ -87,6 +99,12 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
     pub(crate) fn on_timer(mut self, on_timer: OnTimer<F, C, Out>) -> Self {
         self.parts.on_timer = on_timer;
         self
+    }
+
+    /// For timers whose effects no later record can change. In batch mode they need not wait for the
+    /// end of their key, which keeps the state of a huge key small.
+    pub(super) fn fires_early(self, early_watermark: Option<EarlyWatermark>) -> Self {
+        Self { early_watermark, ..self }
     }
 
     pub(super) fn each_round(
@@ -155,6 +173,26 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
         Ok(ctx.table().map_or(Ok(()), |table| table.release())?)
     }
 
+    fn replay(&mut self, sorted: SortedInputs) -> Result {
+        let Self { parts, inputs, early_watermark, .. } = self;
+        parts.marks = Marks::EndKeys;
+        sorted.replay(&mut |port, batch, last| {
+            inputs[port](parts, batch)?;
+            if let Some(watermark) = early_watermark {
+                let passed = last.saturating_sub(1);
+                parts.fire_early(passed, watermark(passed))?;
+            }
+            parts.ctx.table().map_or(Ok(()), |table| table.release())?;
+            Ok(!parts.out.is_stopping())
+        })?;
+        parts.marks = Marks::AreIgnored;
+        if let Some(dropped @ 1..) = parts.ctx.table().map(|table| table.2.dropped()) {
+            let sample = || "one that `on_timer` sets after its key's last record".to_owned();
+            parts.instance.count(Oddity::DroppedTimer, dropped, sample);
+        }
+        self.flush()
+    }
+
     fn next_processing_time(&mut self) -> Option<Timestamp> {
         let has_clock = !self.parts.instance.operator.is_seeded;
         self.parts.ctx.table().filter(|_| has_clock)?.next_processing_time()
@@ -167,6 +205,10 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
 
 impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperator<F, C, Out> {
     fn push(&mut self, port: usize, batch: &mut dyn AnyBatch) -> Result {
+        if let Some(sorted) = self.sorted.as_mut().filter(|sorted| sorted.has_port(port)) {
+            let instance = &self.parts.instance;
+            return sorted.hold(port, batch, &instance.job.spill, instance.operator.has_event_time);
+        }
         if self.parts.is_firing && batch.len() > 0 {
             self.parts.go_on_firing(Firing::All)?;
             self.flush()?;
@@ -253,6 +295,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
         if self.parts.instance.operator.is_seeded || mem::replace(&mut self.is_finished, true) {
             return Ok(());
         }
+        self.sorted.take().map_or(Ok(()), |sorted| self.replay(sorted))?;
         // An operator that is chained to the one that makes watermarks has not been sent the last.
         if self.parts.instance.operator.has_event_time {
             self.parts.now.watermark.set(Timestamp::MAX);

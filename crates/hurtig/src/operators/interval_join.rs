@@ -97,6 +97,7 @@ impl<K: Key, L: Data, R: Data> IntervalJoin<K, L, R> {
                 last.into_iter().for_each(|expiry| left.schedule_sweep(expiry, ctx));
                 Ok(())
             })
+            .fires_early(Some(|passed| passed))
             .each_round(|(left, right, ..), _| {
                 left.late.report();
                 right.late.report();

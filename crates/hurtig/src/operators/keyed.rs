@@ -8,7 +8,7 @@ use super::{FunctionOperator, late::sample, parts::Cursor};
 use crate::{
     basics::{
         codec::FixedEncoder,
-        data::Key,
+        data::{Data, Key},
         error::{Error, Result},
         key_hash::KeyHash,
     },
@@ -150,11 +150,12 @@ fn hash_all<T>(
 
 impl<F: 'static, K: Key, Out: Send + 'static> FunctionOperator<F, KeyedContext<K>, Out> {
     /// Adds the next input, whose batches have been partitioned by `selector`.
-    pub(crate) fn keyed_input<In: 'static>(
-        self,
+    pub(crate) fn keyed_input<In: Data>(
+        mut self,
         selector: Arc<dyn KeySelector<K, In>>,
         callback: impl Fn(&mut F, In, &mut KeyedContext<K>, &mut Collector<Out>) -> Result + 'static,
     ) -> Self {
+        self.sorted.iter_mut().for_each(|sorted| sorted.add_port(Arc::clone(&selector)));
         self.batch_input(move |parts, Batch { records, labels }| {
             let mut cursor = Cursor::new(labels);
             let mut records = records.drain(..);

@@ -5,6 +5,7 @@
 #[cfg(feature = "async-io")]
 mod async_io;
 mod bounded;
+mod by_key;
 mod function;
 mod gatherer;
 mod hooks;
@@ -15,6 +16,7 @@ mod late;
 mod map;
 mod partition;
 mod parts;
+mod rolling;
 mod sink;
 mod source;
 mod timestamps;
@@ -43,6 +45,7 @@ pub(crate) use keyed::{BorrowedKey, KeySelector, OwnedKey};
 pub(crate) use late::Late;
 pub(crate) use map::MapOperator;
 pub(crate) use partition::Partitioning;
+pub(crate) use rolling::open_rolling;
 pub(crate) use sink::open_sink;
 pub(crate) use source::open_source;
 pub(crate) use timestamps::TimestampOperator;

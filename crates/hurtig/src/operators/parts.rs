@@ -9,7 +9,7 @@ use std::{
 use crate::{
     basics::{
         error::Result,
-        time::{NO_TIMESTAMP, Now, TimeDomain, Timestamp},
+        time::{NO_TIME, NO_TIMESTAMP, Now, TimeDomain, Timestamp},
     },
     flow::{Event, Labels, Mark},
     functions::{Collector, InstanceInfo, OwnContext},
@@ -31,6 +31,17 @@ pub(crate) struct Parts<F, C, Out> {
     pub(super) instance: Arc<InstanceInfo>,
     /// The watermark has timers left to fire, and has not been passed on.
     pub(super) is_firing: bool,
+    pub(super) marks: Marks,
+}
+
+/// What the marks between the records mean to an operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Marks {
+    MoveTime,
+    /// Time stands still while it is seeded, and in batch mode.
+    AreIgnored,
+    /// Its [sorted inputs](super::by_key) are being replayed.
+    EndKeys,
 }
 
 pub(super) type OnTimer<F, C, Out> = fn(&mut F, Timer, &mut C, &mut Collector<Out>) -> Result;
@@ -45,9 +56,9 @@ pub(super) enum Firing {
 
 impl<F, C: OwnContext, Out: Send + 'static> Parts<F, C, Out> {
     pub(super) fn mark(&mut self, event: Event, firing: Firing) -> Result {
-        if matches!(event, Event::Watermark(watermark) if watermark <= self.now.watermark.get())
-            || self.instance.operator.is_seeded
-        {
+        if self.marks != Marks::MoveTime {
+            return if self.marks == Marks::EndKeys { self.end_key() } else { Ok(()) };
+        } else if matches!(event, Event::Watermark(time) if time <= self.now.watermark.get()) {
             return Ok(());
         }
         self.go_on_firing(Firing::All)?;
@@ -58,6 +69,30 @@ impl<F, C: OwnContext, Out: Send + 'static> Parts<F, C, Out> {
         self.now.watermark.set(watermark);
         self.is_firing = true;
         self.go_on_firing(firing)
+    }
+
+    /// Fires the current key's timers and forgets it. No other key has any. As in Flink, those that
+    /// they set are dropped, since a periodic one would never end.
+    #[inline(never)]
+    fn end_key(&mut self) -> Result {
+        self.ctx.table().into_iter().for_each(|table| table.2.freeze());
+        self.now.watermark.set(Timestamp::MAX);
+        self.fire(TimeDomain::EventTime, Timestamp::MAX, Firing::All)?;
+        self.fire(TimeDomain::ProcessingTime, Timestamp::MAX, Firing::All)?;
+        self.now.watermark.set(NO_TIME);
+        if let Some(table) = self.ctx.table() {
+            table.2.thaw();
+            table.forget_current();
+        }
+        Ok(())
+    }
+
+    /// Fires timers before the end of their key, under this `watermark`.
+    pub(super) fn fire_early(&mut self, up_to: Timestamp, watermark: Timestamp) -> Result {
+        self.now.watermark.set(watermark);
+        self.fire(TimeDomain::EventTime, up_to, Firing::All)?;
+        self.now.watermark.set(NO_TIME);
+        Ok(())
     }
 
     /// What the timers emit goes out before the watermark that fired them.

@@ -1,4 +1,4 @@
-//! Gives records their timestamps, and makes the watermarks that follow them.
+//! Gives records their timestamps, and makes the watermarks that follow them, except in batch mode.
 //!
 //! When one source instance deals its records out, each instance of this operator sees only some
 //! of a split. Its watermarks are then lower than the split's own, but true at their place in the
@@ -242,6 +242,10 @@ where
                 .into());
         }
 
+        if self.instance.job.is_batch {
+            Self::emit(&self.outlet, &mut self.out, batch);
+            return Ok(());
+        }
         let operator = &self.instance.operator;
         let (sees_splits, reports) =
             (operator.split_sources.is_some(), operator.reports_to.is_some());
@@ -288,6 +292,9 @@ where
     }
 
     fn end_round(&mut self) -> Result<Option<Instant>> {
+        if self.instance.job.is_batch {
+            return Ok(None);
+        }
         for (id, event) in mem::take(&mut self.deferred) {
             self.split_event(0, id, event);
         }

@@ -12,7 +12,7 @@ mod spool;
 use std::path::PathBuf;
 
 pub use group::Group;
-pub(crate) use merge::{Sorted, pair_up};
+pub(crate) use merge::{Groups, Sorted, pair_up};
 pub(crate) use sorter::{Order, Sorter};
 pub(crate) use spool::Spool;
 

@@ -7,6 +7,7 @@ mod groups;
 mod iterations;
 mod joins;
 mod mistakes;
+mod mode;
 mod recovery;
 #[path = "../support/mod.rs"]
 mod support;

@@ -24,6 +24,7 @@ impl Plan {
                 "a job can have at most {MAX_OPERATORS} operators"
             )));
         }
+        self.check_mode()?;
         self.check_seeded()?;
         self.check_names()?;
         self.check_migrations()?;
@@ -33,6 +34,17 @@ impl Plan {
         self.check_async()?;
         self.check_codecs()?;
         self.check_fan_out()
+    }
+
+    fn check_mode(&self) -> Result<(), Error> {
+        let endless = self.nodes.iter().find(|node| node.is_endless_source());
+        let Some(source) = endless.filter(|_| self.is_batch()) else { return Ok(()) };
+        let problem = format!(
+            "batch mode needs bounded input, but `{}` may never end; set `execution.runtime-mode` \
+             to `streaming` or `automatic`",
+            source.name
+        );
+        Err(mistake_at(source.written_at, problem))
     }
 
     fn check_names(&self) -> Result<(), Error> {

@@ -54,6 +54,7 @@ impl Plan {
             has_input.push(is_fed || (node.inputs.is_empty() && !is_finished(index)));
             info.is_reopened = is_fed && is_finished(index);
             info.is_seeded = self.seeded.contains(&index);
+            info.goes_by_key = self.is_batch() && self.is_keyed(index) && !info.is_seeded;
             info.identity = identities[index].as_str().into();
             info.is_stateful = node.is_stateful() && !node.is_async();
             info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;

@@ -246,10 +246,13 @@ impl<T> Trigger<T> for ContinuousTrigger {
         if ctx.is_end(timer, self.domain) {
             return TriggerResult::Fire;
         }
+        // At the end of a key in batch mode, no timer can follow this one.
+        let is_last = ctx.timers.is_frozen() && timer.domain == TimeDomain::EventTime;
         // Once the input has ended, the global window would go on firing until the end of time.
-        let is_endless = ctx.window == Window::GLOBAL && ctx.time.watermark() == Timestamp::MAX;
+        let is_endless =
+            ctx.window == Window::GLOBAL && ctx.time.watermark() == Timestamp::MAX && !is_last;
         let is_due = timer.domain == self.domain && *next == Some(timer.time) && !is_endless;
-        if is_due {
+        if is_due && !ctx.timers.is_frozen() {
             *next = Some(self.schedule_after(timer.time, ctx));
         }
         TriggerResult::fire_if(is_due)

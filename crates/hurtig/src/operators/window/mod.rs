@@ -151,7 +151,10 @@ fn assemble<K: Key, T: Data, Tr, W: Windowing<K, T>, E: Emit<K, W::Acc>>(
         rt.own_timers()?;
         Ok((open_windows(rt, &firing)?, firing, Late::new(rules.late_output, &rt.instance)))
     };
+    // No record enters such a window after its end, and nothing but its end fires it.
+    let is_final = rules.has_default_trigger && rules.assigner.as_sliding().is_some();
     let operator = FunctionOperator::open(wiring, open)?
+        .fires_early(is_final.then_some(|_| Timestamp::MAX))
         .keyed_input(Arc::clone(&rules.selector), |(windows, firing, late), record, ctx, out| {
             if let Some(record) = windows.add(record, firing, ctx, out)? {
                 late.take(record, ctx);
