@@ -18,6 +18,8 @@ pub(crate) struct Case {
     steps: Vec<Step>,
     #[serde(default)]
     parallelism_one: bool,
+    #[serde(default)]
+    batch: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +49,8 @@ enum StepKind {
 }
 
 pub(crate) struct Outcome {
-    /// One list per step, and a last one for the finishing of the inputs.
+    /// One list per step, and a last one for the finishing of the inputs. A batch case has only
+    /// the last.
     pub(crate) outputs: Vec<Vec<Output>>,
     pub(crate) accumulators: Map<String, Value>,
 }
@@ -62,6 +65,7 @@ impl Case {
             .cycle();
         let mut config = Config::new();
         config.set("cluster.serialize-shuffles", &args.serialize.to_string())?;
+        config.set("execution.runtime-mode", if self.batch { "batch" } else { "streaming" })?;
         if args.backend == Backend::Disk {
             config.set("state.backend.type", "disk")?;
             config.set("taskmanager.memory.managed.size", "1kb")?;
@@ -72,6 +76,9 @@ impl Case {
         let mut outputs = Vec::new();
         for step in self.steps {
             step.push(&run)?;
+            if self.batch {
+                continue;
+            }
             outputs.push(run.settled_outputs()?);
             if let Some(parallelism) = parallelisms.next().filter(|_| args.restore_each_step) {
                 run.rescale(parallelism)?;

@@ -11,7 +11,7 @@ use hurtig::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-const CASES: usize = 400;
+const CASES: usize = 510;
 
 #[test]
 fn all_cases_pass_at_parallelism_1() -> Result {
@@ -168,7 +168,7 @@ fn compare(Case { expect, question }: &Case, result: &Value) -> Result {
 
     let unordered = question["unordered"] == true;
     for (index, (expected, actual)) in expect.outputs.iter().zip(&actual.outputs).enumerate() {
-        let step = question["steps"].get(index);
+        let step = question["steps"].get(index).filter(|_| question["batch"] != true);
         let place = step.map_or("end of input".to_owned(), |step| format!("step {index} {step}"));
         same(&place, arrange(expected, unordered), arrange(actual, unordered))?;
     }
