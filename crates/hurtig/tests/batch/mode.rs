@@ -341,3 +341,48 @@ fn unfinished_state_is_refused_and_a_finished_job_does_not_run_again() {
         }
     }
 }
+
+#[test]
+fn each_superstep_of_an_iteration_starts_without_keyed_state() {
+    let env = configured(3, &[BATCH]);
+    let pairs = env.from_elements((0..64_u32).map(|key| (key, 1_u32)));
+    let merged = pairs.iterate("halve", 4, |pairs| {
+        let halved = pairs.map(|(key, count)| (key / 2, count)).key_by(|pair| pair.0);
+        let sums = halved.sum("sum", |pair| &mut pair.1).key_by(|pair| pair.0);
+        sums.filter_with_state("first", |seen: &mut Option<()>, _| seen.replace(()).is_none())
+    });
+    let merged = merged.collect();
+    run(env);
+    assert_eq!(merged.take_sorted(), [(0, 16), (1, 16), (2, 16), (3, 16)]);
+}
+
+#[test]
+fn a_failure_among_the_keys_restarts_the_job_and_output_is_published_once() {
+    let scratch = Scratch::new();
+    let state_dir = ("execution.checkpointing.dir", &*scratch.path("state"));
+    let often = ("execution.checkpointing.interval", "1 ms");
+    let restarts = ("restart-strategy.type", "fixed-delay");
+    let soon = ("restart-strategy.fixed-delay.delay", "1 ms");
+    let env = configured(2, &[BATCH, state_dir, often, restarts, soon]);
+    let keys = env.from_elements(0..6_000_u32).key_by(|number| number % 3_000);
+    let log = Log::default();
+    let shared = log.clone();
+    let seconds = keys.process("second", move |rt| {
+        let (log, fails) = (shared.clone(), rt.attempt() == 0 && rt.instance_index() == 0);
+        let (seen, mut calls) = (rt.value_state::<()>("seen")?, 0);
+        Ok(each_keyed(move |number: u32, ctx, out| {
+            calls += 1;
+            if fails && calls == 2_500 {
+                log.add("failure");
+                return Err("the first attempt fails".into());
+            }
+            out.collect_all(ctx.state.get(seen)?.replace(()).map(|()| number));
+            Ok(())
+        }))
+    });
+    seconds.write_as_text(scratch.path("out"));
+    run(env);
+    assert_eq!(log.count("failure"), 1);
+    let expected = sorted((3_000..6_000).map(|number| number.to_string()));
+    assert_same(&sorted(committed_lines(scratch.path("out"))), &expected);
+}
