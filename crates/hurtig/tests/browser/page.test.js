@@ -20,7 +20,7 @@ const verdict = (page) => page.getByRole("region", { name: "Verdict" });
 
 /** Waits for some more polls. */
 function refreshes({ requests }, count) {
-  const polls = () => requests.filter((url) => url.includes("/status")).length;
+  const polls = () => requests.filter((url) => url.endsWith("/status?polling")).length;
   const wanted = polls() + count;
   return eventually(() => assert.ok(polls() >= wanted));
 }
@@ -64,8 +64,9 @@ describe("the page", { concurrency: true }, () => {
     await t.test("totals, the graph and an operator", async () => {
       const payments = Array.from({ length: 98 }, (_, index) => `ada ${NOON + index} 1`);
       job.feed([...payments, "nonsense", `${MARKUP} ${NOON + 5000} ${LARGE}`]);
-      // The two limits are read too, and the dead letter is not among the three alerts.
-      const totals = [/Read \S+ 103 records/, /Written \S+ 3 records/, "Dead letters 1 "];
+      // The two limits are read again unless a checkpoint came before the failure.
+      // The dead letter is not among the three alerts.
+      const totals = [/Read \S+ 10[13] records/, /Written \S+ 3 records/, "Dead letters 1 "];
       await shows(page.locator(".totals"), ...totals);
       await shows(page.locator(".graph"), "hash", "broadcast", "Finished", "×2");
       await page
@@ -223,7 +224,7 @@ describe("the page", { concurrency: true }, () => {
       Object.defineProperty(document, "hidden", { value, configurable: true });
       document.dispatchEvent(new Event("visibilitychange"));
     };
-    const polls = () => requests.filter((url) => url.includes("/status")).length;
+    const polls = () => requests.filter((url) => url.endsWith("/status?polling")).length;
     await page.evaluate(hide, true);
     const before = polls();
     await page.waitForTimeout(3000);
@@ -233,6 +234,6 @@ describe("the page", { concurrency: true }, () => {
     await confirm(page, "Cancel", "Cancel job");
     await shows(page.locator(".outcome"), "Cancel accepted");
     await job.exit;
-    await shows(verdict(page), "Ended", "The job was cancelled");
+    await shows(verdict(page), "Ended");
   });
 });

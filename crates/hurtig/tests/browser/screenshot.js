@@ -17,8 +17,10 @@ test("the screenshot", async (t) => {
     await sleep(100);
   }
   const browser = await launchBrowser();
-  const { page } = await open(t, browser, job.url, { viewport: { width: 1400, height: 1150 } });
+  const { page } = await open(t, browser, job.url, { viewport: { width: 1400, height: 1300 } });
   t.after(() => browser.close());
   await shows(page.locator(".verdict"), "Bottleneck");
-  await page.screenshot({ path: process.argv[2] });
+  const last = await page.getByRole("table", { name: "Instances" }).boundingBox();
+  const clip = { x: 0, y: 0, width: 1400, height: last.y + last.height + 12 };
+  await page.screenshot({ path: process.argv[2], clip });
 });

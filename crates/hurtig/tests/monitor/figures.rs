@@ -181,10 +181,14 @@ fn an_open_page_sees_the_failure_that_ends_the_job() {
     let (web, mut peer) = (Web::of(&job), server.accept());
     web.get("/hurtig/status?polling");
     peer.send("bad\n");
-    while web.get("/hurtig/status?polling")["state"] != "FAILED" {
+    let status = loop {
         std::thread::sleep(Duration::from_millis(100));
-    }
-    assert_says(&web.get("/hurtig/status")["failures"][0]["message"], "bad");
+        let status = web.get("/hurtig/status?polling");
+        if status["state"] == "FAILED" {
+            break status;
+        }
+    };
+    assert_says(&status["failures"][0]["message"], "bad");
     wait(job).unwrap_err();
 }
 
