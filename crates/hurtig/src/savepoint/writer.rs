@@ -11,7 +11,7 @@ use std::{
 
 use super::Savepoint;
 use crate::{
-    CheckpointId, Environment, Error, ErrorKind, Stream,
+    CheckpointId, Environment, Error, ErrorKind, Stream, Timestamp,
     basics::{ids::random, suggest::unknown_name, time::NO_TIME},
     checkpoint::{Folder, Manifest, SavedInstance, SavedOperator, Sharing},
     storage::Location,
@@ -49,8 +49,8 @@ impl SavepointWriter {
 
     /// For a copy of `base`, with its sources' positions and its accumulators.
     ///
-    /// A seeded operator that is in it starts empty, and takes its place. It must declare the same
-    /// states, so that none is lost by oversight.
+    /// A seeded operator that is in it starts empty, and takes its place and its watermark. It must
+    /// declare the same states, so that none is lost by oversight.
     #[doc(alias = "fromExistingSavepoint")]
     pub fn based_on(base: &Savepoint) -> Self {
         Self { base: Some(base.clone()), ..Self::default() }
@@ -108,6 +108,7 @@ impl SavepointWriter {
                 })?;
             // Its input has ended, which that of the job that takes it over has not.
             operator.instances.iter_mut().for_each(|own| own.input_watermarks = [NO_TIME; 2]);
+            self.keep_time(&name, &mut operator);
             manifest.operators.insert(name, operator);
         }
         layers.extend(new_layers);
@@ -117,6 +118,20 @@ impl SavepointWriter {
         let target = Location::new(folder, &config)?.join(&manifest.savepoint_name());
         publish(target.clone(), Sharing::Copy, manifest, &layers)
             .inspect_err(|_| drop(target.remove_folder()))
+    }
+
+    /// Gives a seeded operator the base's watermark. Until its inputs had told it that again, late
+    /// records would pass, and fire windows a second time.
+    fn keep_time(&self, name: &str, seeded: &mut SavedOperator) {
+        let base = self.base.as_ref().filter(|_| !self.removed.contains(name));
+        let old = base.and_then(|base| base.0.manifest.operators.get(name));
+        let running = old.iter().flat_map(|old| &old.instances).filter(|own| !own.is_finished);
+        let times = running.map(|own| own.watermark).filter(|&time| time < Timestamp::MAX);
+        let watermark = times.max().unwrap_or(NO_TIME);
+        for instance in seeded.instances.iter_mut().filter(|own| own.watermark < watermark) {
+            // Timers that it has passed may have been seeded.
+            (instance.watermark, instance.is_firing) = (watermark, true);
+        }
     }
 
     fn check(&self, seeded: &BTreeSet<String>) -> Result<(), Error> {

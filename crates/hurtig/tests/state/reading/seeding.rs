@@ -1,5 +1,13 @@
 //! Savepoints that a bounded job makes or modifies.
 
+use std::{
+    iter,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
 use hurtig::{TimeDomain, scope::KeyedProcess};
 use proptest::prelude::prop;
 use serde_json::json;
@@ -184,6 +192,45 @@ fn a_seeded_operator_replaces_all_of_the_old_one_and_loses_no_state_by_oversight
     assert_eq!(names(scratch.path("other")), [""; 0]);
     let saved = write(SavepointWriter::based_on(&base).without("holder"))?;
     assert_eq!(exported(saved, "holder")[0]["value"], json!(5));
+    Ok(())
+}
+
+#[test]
+fn a_window_that_had_fired_does_not_fire_again_after_its_operator_is_replaced() -> Result {
+    let latest = |events: Stream<Event>| {
+        let timed =
+            events.assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |own| own.1);
+        let windows =
+            timed.key_by(|own| own.0).window(TumblingWindows::of(Duration::from_millis(10)));
+        windows.reduce("latest", Ord::max)
+    };
+    let (scratch, env, made) = (Scratch::new(), environment(2), Arc::new(AtomicUsize::new(0)));
+    let counter = Arc::clone(&made);
+    let fired = latest(env.generate_endless(move |_, _| {
+        let counter = Arc::clone(&counter);
+        let times = iter::once(1).chain(iter::repeat(12)).inspect(move |_| {
+            counter.fetch_add(1, Relaxed);
+            std::thread::sleep(Duration::from_micros(100));
+        });
+        times.map(|time| (0, time))
+    }))
+    .collect();
+    let job = start(env);
+    wait_until("the first window fires", || !fired.take().is_empty());
+    let base = Savepoint::open(job.stop_with_savepoint(scratch.path("saved"))?)?;
+    wait(job)?;
+
+    // The new key's window is due already.
+    let env = environment(2);
+    let open = base.windows::<u8, Event>(&env, "latest")?.map(|(_, _, event)| event);
+    latest(open.union(env.from_elements([(1, 5)]))).seed();
+    let saved = SavepointWriter::based_on(&base).write(env, scratch.path("saved"))?;
+
+    let env = configured(2, &[("execution.state-recovery.path", saved.to_str().unwrap())]);
+    let late = move |_, _| iter::repeat_n((0, 3), made.load(Relaxed) + 1);
+    let fired = latest(env.generate(late)).collect();
+    run(env);
+    assert_eq!(fired.take_sorted(), [(0, 12), (1, 5)]);
     Ok(())
 }
 
