@@ -102,18 +102,27 @@ impl Filter {
     }
 }
 
-/// Goes on until `print` breaks or the reader has gone away.
+/// Goes on until `print` breaks or the reader has gone away, and says so if there is nothing.
 fn print_each(
     savepoint: &Savepoint,
     selection: &Selection,
     out: &mut Output,
     mut print: impl FnMut(Entry<'_>, &mut Output) -> Result<ControlFlow<()>>,
 ) -> Result {
-    let ended = savepoint.for_each(selection, |entry| match print(entry, out) {
-        Ok(ControlFlow::Continue(())) if !out.is_closed() => ControlFlow::Continue(()),
-        last => ControlFlow::Break(last.map(drop)),
-    });
-    ended?.unwrap_or(Ok(()))
+    let mut is_empty = true;
+    let ended = savepoint.for_each(selection, |entry| {
+        is_empty = false;
+        match print(entry, out) {
+            Ok(ControlFlow::Continue(())) if !out.is_closed() => ControlFlow::Continue(()),
+            last => ControlFlow::Break(last.map(drop)),
+        }
+    })?;
+    match &selection.key {
+        Some(key) if is_empty => out.note(format_args!("there is no state for key {key}")),
+        None if is_empty => out.note("the state is empty"),
+        _ => {}
+    }
+    ended.unwrap_or(Ok(()))
 }
 
 fn report(found: &Verification, out: &mut Output) -> Result {

@@ -34,13 +34,8 @@ pub(super) fn print(
         out.line(line_of(entry)).map(ControlFlow::Continue)
     })?;
     out.flush()?;
-    match &selection.key {
-        _ if has_more => {
-            out.note(format_args!("there are more than {limit}; `--limit 0` shows all"))
-        }
-        Some(key) if shown == 0 => out.note(format_args!("there is no state for key {key}")),
-        None if shown == 0 => out.note("the state is empty"),
-        _ => {}
+    if has_more {
+        out.note(format_args!("there are more than {limit}; `--limit 0` shows all"));
     }
     Ok(())
 }

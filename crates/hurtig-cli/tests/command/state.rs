@@ -63,6 +63,14 @@ fn show_is_for_a_person_and_export_for_a_program() {
     assert_eq!(cut.stdout, state(&["export", VERSION_1, "everything"]).success()[..3]);
     assert!(show(&["--key", "-1"]).fails(0, "no state for key -1").stdout.is_empty());
 
+    assert!(
+        state(&["export", VERSION_1, "--key", "-1"])
+            .fails(0, "no state for key -1")
+            .stdout
+            .is_empty()
+    );
+    show(&["--key", "-1", "--state", "rules"]).fails(1, "`rules` has no keys");
+
     let all = state(&["export", VERSION_1]).success();
     let all: Vec<Value> = all.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(state(&["verify", "--json", VERSION_1]).json()["entries"], all.len());

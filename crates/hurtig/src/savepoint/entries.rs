@@ -94,6 +94,18 @@ impl Savepoint {
             return Err(unknown_name("state", name, names));
         }
 
+        if selection.key.is_some() {
+            let mut has_keys = false;
+            for (_, saved) in &operators {
+                let is_keyed = |own: &Described| own.kind.is_keyed() && shower.wants(&own.name);
+                has_keys |= Schema::of(&saved.states)?.0.iter().any(is_keyed);
+            }
+            let name = selection.state.as_ref().or(selection.operator.as_ref());
+            if let Some(name) = name.filter(|_| !has_keys) {
+                return Err(Error::invalid(format!("`{name}` has no keys; read it without one")));
+            }
+        }
+
         for (operator, saved) in operators {
             let (mut states, instances) = (Schema::of(&saved.states)?.0, 0..saved.instances.len());
             states.retain(|state| shower.wants(&state.name));
