@@ -4,8 +4,6 @@
 //! whoever types it rarely knows. So it is taken from the command's, as by any other command. That
 //! means nothing on another machine or in a container, where a savepoint could vanish with the job.
 
-use std::path::{Component, Path};
-
 use hurtig::Secret;
 use serde::Deserialize;
 
@@ -43,7 +41,7 @@ impl Folders {
         };
         let path = hurtig::local_path(typed).map_err(|error| refuse(&error.to_string()))?;
         // Such a job allows no other folder, and takes a plain name to be in that one.
-        if self.savepoint_dir.is_some() && is_plain(&path) {
+        if self.savepoint_dir.is_some() && is_plain(typed) {
             return Ok(typed.to_owned());
         }
         // The address cannot tell, since a forwarded port is on the loopback interface too.
@@ -60,6 +58,6 @@ impl Folders {
     }
 }
 
-fn is_plain(path: &Path) -> bool {
-    matches!(path.components().next(), Some(Component::Normal(_)))
+fn is_plain(typed: &str) -> bool {
+    !typed.contains('/') && !matches!(typed, "." | ".." | "~")
 }

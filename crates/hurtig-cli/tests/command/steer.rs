@@ -101,8 +101,16 @@ fn savepoints_stay_in_the_jobs_folder_for_them() {
     assert_eq!(first.parent().unwrap(), job.path("saves"));
     let named = savepoint(job.run(&["savepoint", "upgrade"]));
     assert_eq!(named.parent().unwrap(), job.path("saves/upgrade"));
-    let outside = job.command(&["savepoint", "./elsewhere"]).current_dir(job.path("")).run();
-    outside.fails(1, "is outside the job's savepoint folder");
+    let here = |arguments: &[&str]| job.command(arguments).current_dir(job.path("")).run();
+    here(&["savepoint", "./elsewhere"]).fails(1, "is outside the job's savepoint folder");
+    // Such paths are what a shell completes.
+    assert_eq!(
+        savepoint(here(&["savepoint", "saves/later"])).parent().unwrap(),
+        job.path("saves/later")
+    );
+    here(&["savepoint", "-d", named.strip_prefix(job.path("")).unwrap().to_str().unwrap()])
+        .success();
+    assert!(!named.exists());
     job.run(&["checkpoint"]).fails(1, "the checkpoint failed: ");
 
     let disposed = job.run(&["savepoint", "-d", first.to_str().unwrap()]).success();
