@@ -66,6 +66,8 @@ fn flinks_routes_describe_the_job() {
 
     let counted = json!([{ "name": "count", "type": "LongCounter", "value": "2" }]);
     assert_eq!(of_job("/accumulators")["user-task-accumulators"], counted);
+    let serialized = of_job("/accumulators?includeSerializedValue=True");
+    assert!(serialized["serialized-user-task-accumulators"]["count"].is_string(), "{serialized}");
     let checkpoints = of_job("/checkpoints");
     assert_eq!(checkpoints["counts"]["completed"], checkpoints["counts"]["total"]);
     assert_eq!(
@@ -116,6 +118,36 @@ fn flinks_routes_describe_the_job() {
     let medians = scraped.lines().filter(is_median).map(|line| line.rsplit(' ').next().unwrap());
     assert_eq!(sorted(medians), ["7", "NaN"]);
     cancel(job);
+}
+
+#[test]
+fn a_source_counts_the_records_that_its_reader_rejects() {
+    // The reader is in the source's stage, and then in one of its own.
+    for parallelism in [1, 2] {
+        let (env, server) = (watched(parallelism, &[]), Server::new());
+        let letters = env.side_output("letters");
+        let text = env.read_text(TextSource::socket(&server.address())).dead_letters_to(letters);
+        let numbers = text.parse(|line| Ok(line.parse::<i64>()?));
+        numbers.side_output(letters).discard();
+        numbers.discard();
+        let job = start(env);
+        let (web, mut peer) = (Web::of(&job), server.accept());
+        peer.send("1\nx\ny\n");
+        let mut scraped = String::new();
+        wait_until("both are rejected", || {
+            scraped = web.try_get("/metrics").1;
+            sum_of(&scraped, "numDeadLetters", "") == 2
+        });
+        assert_eq!(sum_of(&scraped, "numRecordsInErrors", "operator_name=\"Source:_"), 2);
+        cancel(job);
+    }
+}
+
+/// Over the series of an operator's metric that have this in their labels.
+fn sum_of(scraped: &str, metric: &str, label: &str) -> u64 {
+    let start = format!("flink_taskmanager_job_task_operator_{metric}{{");
+    let series = scraped.lines().filter(|line| line.starts_with(&start) && line.contains(label));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }
 
 #[test]

@@ -144,7 +144,8 @@ fn malformed_and_numerous_requests_leave_the_job_alone() {
     assert_eq!(running.send(b"\x16\x03\x01\x00\xff\r\n\r\n").0, 400);
     let chunked =
         format!("POST {}/stop HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", running.path);
-    assert_says(running.send(chunked + "20000\r\n" + &" ".repeat(0x20000)).1, "64 KiB");
+    assert_eq!(running.send(chunked.clone() + "20000\r\n" + &" ".repeat(0x20000)).0, 413);
+    assert_eq!(running.send(chunked + "no size\r\n").0, 400);
 
     let mut crowd = Vec::from_iter((0..200).map(|_| running.connect()));
     crowd[199].write_all(b"GET /jobs HTTP/1.1\r\nHos").unwrap();

@@ -4,22 +4,24 @@ use std::{collections::HashMap, str::FromStr, sync::Arc};
 
 use axum::{
     RequestExt, Router,
-    body::{Bytes, HttpBody, to_bytes},
+    body::{Body, HttpBody},
     extract::{Path, Query, Request, State},
     http::StatusCode,
     routing::{MethodFilter, MethodRouter, on},
 };
+use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::{
+    MAX_THREADS,
     connections::PATIENCE,
     flink::Triggers,
     reply::{Refusal, Reply},
 };
 use crate::monitor::Subject;
 
-const MAX_BODY_BYTES: usize = 64 << 10;
+const MAX_BODY_BYTES: u64 = 64 << 10;
 
 /// How many requests may wait for the job at once. The pool has as many threads again for the others.
 pub(super) const MAX_QUESTIONS: usize = 16;
@@ -32,11 +34,13 @@ pub(super) struct Shared {
     pub(super) subject: Arc<dyn Subject>,
     pub(super) triggers: Arc<Triggers>,
     questions: Semaphore,
+    threads: Arc<Semaphore>,
 }
 
 impl Shared {
     pub(super) fn new(subject: Arc<dyn Subject>) -> Self {
-        Self { subject, triggers: Arc::default(), questions: Semaphore::new(MAX_QUESTIONS) }
+        let (questions, threads) = (Semaphore::new(MAX_QUESTIONS), Semaphore::new(MAX_THREADS));
+        Self { subject, triggers: Arc::default(), questions, threads: threads.into() }
     }
 }
 
@@ -56,7 +60,11 @@ fn route(method: MethodFilter, handler: Handler) -> MethodRouter<Arc<Shared>> {
     on(method, move |State(shared), request: Request| async move {
         let reply = async {
             let call = Call::read(shared, request).await?;
-            spawn_blocking(move || handler(&call)).await.map_err(Refusal::internal)?
+            // The pool's own queue has no bound, and keeps the calls of closed connections.
+            let threads = Arc::clone(&call.shared.threads);
+            let thread = threads.acquire_owned().await.map_err(Refusal::internal)?;
+            let answer = move || (handler(&call), thread).0;
+            spawn_blocking(answer).await.map_err(Refusal::internal)?
         };
         reply.await.unwrap_or_else(Into::into)
     })
@@ -66,27 +74,17 @@ pub(super) struct Call {
     pub(super) shared: Arc<Shared>,
     path: HashMap<String, String>,
     query: Vec<(String, String)>,
-    body: Bytes,
+    body: Vec<u8>,
 }
 
 impl Call {
     async fn read(shared: Arc<Shared>, mut request: Request) -> Result<Self, Refusal> {
         let Path(path) = request.extract_parts().await.map_err(Refusal::bad)?;
         let Query(query) = request.extract_parts().await.map_err(Refusal::bad)?;
-        let limit = MAX_BODY_BYTES >> 10;
-        if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-            let problem = format!("the body is over {limit} KiB, which is the limit");
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, problem));
-        }
-        let body = timeout(PATIENCE, to_bytes(request.into_body(), MAX_BODY_BYTES))
-            .await
-            .map_err(|_| {
-                let problem = format!("the body has not arrived within {PATIENCE:?}");
-                Refusal::new(StatusCode::REQUEST_TIMEOUT, problem)
-            })?
-            .map_err(|why| {
-                Refusal::bad(format!("cannot read a body of up to {limit} KiB: {why}"))
-            })?;
+        let body = timeout(PATIENCE, read_body(request.into_body())).await.map_err(|_| {
+            let problem = format!("the body has not arrived within {PATIENCE:?}");
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, problem)
+        })??;
         Ok(Self { shared, path, query, body })
     }
 
@@ -131,6 +129,17 @@ impl Call {
         serde_json::from_slice(text)
             .map_err(|why| Refusal::bad(format!("the body is wrong: {why}")))
     }
+}
+
+async fn read_body(body: Body) -> Result<Vec<u8>, Refusal> {
+    let (announced, mut bytes) = (body.size_hint().lower(), Vec::new());
+    let mut chunks = body.into_data_stream();
+    while announced.max(bytes.len() as u64) <= MAX_BODY_BYTES {
+        let Some(chunk) = chunks.next().await else { return Ok(bytes) };
+        bytes.extend(chunk.map_err(|why| Refusal::bad(format!("cannot read the body: {why}")))?);
+    }
+    let problem = format!("the body is over {} KiB, which is the limit", MAX_BODY_BYTES >> 10);
+    Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, problem))
 }
 
 fn parse<T: FromStr>(place: &str, name: &str, text: &str) -> Result<T, Refusal> {

@@ -13,7 +13,9 @@ use crate::monitor::{
 
 pub(super) fn of_job(call: &Call) -> Reply {
     job(call)?;
-    let wants_objects = call.parameter("includeSerializedValue")? == Some(true);
+    // As Java reads it. Python writes `True`.
+    let flag = call.parameter::<String>("includeSerializedValue")?;
+    let wants_objects = flag.is_some_and(|own| own.eq_ignore_ascii_case("true"));
     let all = call.ask(|job| job.accumulators(None))?;
     let object =
         |own: &Accumulator| (own.name.clone(), java::accumulator(&own.json, &text(own)).into());

@@ -12,9 +12,11 @@ use crate::{
     basics::time::Timestamp,
     functions::metrics::{Distribution, Metric, MetricKind},
     monitor::status::{
-        Checkpoint, JobState, Operator, OperatorInstance, OperatorKind, Stage, Status, Tally,
+        Checkpoint, Input, JobState, Operator, OperatorInstance, OperatorKind, Stage, Status, Tally,
     },
 };
+
+const IN_ERRORS: &str = "numRecordsInErrors";
 
 pub(super) struct Reading<'a> {
     pub(super) name: &'a str,
@@ -173,6 +175,7 @@ pub(super) fn of_operator<'a>(
     all.extend(operator.is_keyed.then_some(("numKeysInMemory", count(own.keys_in_memory))));
     if is_source {
         all.extend(of_source(job, stage, index, own));
+        all.push((IN_ERRORS, count(rejected(job, stage, index))));
     } else {
         all.push(("currentInputWatermark", watermark(own.input_watermark)));
         all.extend(if position == 0 { port_watermarks(stage, index) } else { Vec::new() });
@@ -190,7 +193,38 @@ pub(super) fn of_operator<'a>(
             !is_made(meter.unwrap_or(name))
         });
     }
-    all.into_iter().map(standard).chain(own.metrics.iter().map(Reading::from)).collect()
+    // The source has the count of its reader, and a sum must not have it twice.
+    let is_sources = |own: &Metric| {
+        own.name == IN_ERRORS && own.groups.is_empty() && !is_source && is_reader(job, operator)
+    };
+    let made = own.metrics.iter().filter(|own| !is_sources(own));
+    all.into_iter().map(standard).chain(made.map(Reading::from)).collect()
+}
+
+/// What takes the records of the source at the head of a stage, and parses them.
+fn readers<'a>(job: &'a Status, stage: &'a Stage) -> impl Iterator<Item = &'a Operator> {
+    let source = stage.operators.first().filter(|own| own.kind == OperatorKind::Source);
+    let is_source = move |input: &Input| source.is_some_and(|own| own.id == input.operator);
+    let others =
+        job.stages.iter().filter(move |own| matches!(&*own.inputs, [one] if is_source(one)));
+    let chained = source.and(stage.operators.get(1));
+    chained.into_iter().chain(others.filter_map(|own| own.operators.first()))
+}
+
+fn is_reader(job: &Status, operator: &Operator) -> bool {
+    job.stages.iter().flat_map(|stage| readers(job, stage)).any(|own| own.id == operator.id)
+}
+
+/// The errors of a source's instance and of its share of the readers' instances, which may be more.
+fn rejected(job: &Status, stage: &Stage, index: usize) -> u64 {
+    let errors = |own: &OperatorInstance| {
+        let made = own.metrics.iter().find(|own| own.name == IN_ERRORS && own.groups.is_empty());
+        made.map_or(own.dead_letters, |own| own.value as u64)
+    };
+    let all = stage.operators.first().into_iter().chain(readers(job, stage));
+    all.flat_map(|own| own.instances.iter().skip(index).step_by(stage.instances.len()))
+        .map(errors)
+        .sum()
 }
 
 /// A source's timestamps and watermarks are made by a later operator of its stage.
@@ -207,7 +241,6 @@ fn of_source(
     let pending = pending.map(|own| own.value).reduce(i64::saturating_add);
     let all = [
         ("sourceIdleTime", Some(own.quiet_for as i64)),
-        ("numRecordsInErrors", Some(own.dead_letters as i64)),
         ("currentEmitEventTimeLag", Some(emit_lag.unwrap_or(-1))),
         ("watermarkLag", lag),
         ("pendingRecords", pending),
