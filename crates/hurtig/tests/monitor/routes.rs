@@ -121,6 +121,18 @@ fn flinks_routes_describe_the_job() {
 }
 
 #[test]
+fn a_job_in_batch_mode_says_so() {
+    for (mode, expected) in [("streaming", "STREAMING"), ("automatic", "BATCH")] {
+        let env = watched(1, &[("execution.runtime-mode", mode)]);
+        let slowly = |_: &u64| std::thread::sleep(Duration::from_millis(1));
+        env.generate(move |_, _| (0..u64::MAX).inspect(slowly)).discard();
+        let job = start(env);
+        assert_eq!(Web::of(&job).get("/jobs/overview")["jobs"][0]["jobType"], expected);
+        cancel(job);
+    }
+}
+
+#[test]
 fn a_source_counts_the_records_that_its_reader_rejects() {
     // The reader is in the source's stage, and then in one of its own.
     for parallelism in [1, 2] {

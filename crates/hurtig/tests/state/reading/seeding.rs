@@ -140,7 +140,8 @@ fn a_modified_savepoint_keeps_the_rest_and_the_versions() -> Result {
     run(sums(4, &[("execution.checkpointing.dir", &scratch.path("state"))]).0);
     let base = Savepoint::open(scratch.path("state"))?;
 
-    let env = environment(3);
+    // As Flink's users would set it.
+    let env = configured(3, &[("execution.runtime-mode", "batch")]);
     let old = base.values::<u64, (u64, u64)>(&env, "sums", "state")?;
     old.map(|(key, (_, sum))| (key, sum + 10)).key_by(|own| own.0).reduce("sums", |_, b| b).seed();
     let saved = SavepointWriter::based_on(&base).write(env, scratch.path("saved"))?;

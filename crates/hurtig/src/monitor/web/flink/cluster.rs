@@ -2,7 +2,7 @@
 
 use serde_json::{Map, json};
 
-use super::states::{JOB_TYPE, count, task_manager_id};
+use super::states::{count, job_type, task_manager_id};
 use crate::monitor::{
     status::{JobState, Process},
     web::{
@@ -64,7 +64,7 @@ pub(super) fn jobs_overview(call: &Call) -> Reply {
     reply::json(&json!({ "jobs": [{
         "jid": job.id,
         "name": job.name,
-        "jobType": JOB_TYPE,
+        "jobType": job_type(call, &job),
         "schedulerType": "Default",
         "state": job.state,
         "start-time": job.start_time(),

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{
     java::class_name,
     job,
-    states::{JOB_TYPE, count, task_manager_id},
+    states::{count, job_type, task_manager_id},
     vertices::traffic,
 };
 use crate::{
@@ -64,7 +64,7 @@ pub(super) fn details(call: &Call) -> Reply {
         "name": job.name,
         "isStoppable": false,
         "state": job.state,
-        "job-type": JOB_TYPE,
+        "job-type": job_type(call, &job),
         "schedulerType": "Default",
         "start-time": job.start_time(),
         "end-time": job.end_time(),
@@ -74,7 +74,7 @@ pub(super) fn details(call: &Call) -> Reply {
         "timestamps": Map::from_iter(JOB_STATES.map(time)),
         "vertices": Vec::from_iter(job.stages.iter().map(describe)),
         "status-counts": count(job.stages.iter().map(|stage| job.vertex_state(stage))),
-        "plan": plan_of(&job),
+        "plan": plan_of(call, &job),
         "pending-operators": 0,
     }))
 }
@@ -98,10 +98,10 @@ pub(super) fn config(call: &Call) -> Reply {
 }
 
 pub(super) fn plan(call: &Call) -> Reply {
-    reply::json(&json!({ "plan": plan_of(&job(call)?) }))
+    reply::json(&json!({ "plan": plan_of(call, &job(call)?) }))
 }
 
-fn plan_of(job: &Status) -> Value {
+fn plan_of(call: &Call, job: &Status) -> Value {
     let input = |(number, input): (usize, &Input)| {
         json!({
             "num": number,
@@ -125,7 +125,7 @@ fn plan_of(job: &Status) -> Value {
         node
     };
     let nodes = Vec::from_iter(job.stages.iter().map(node));
-    json!({ "jid": job.id, "name": job.name, "type": JOB_TYPE, "nodes": nodes })
+    json!({ "jid": job.id, "name": job.name, "type": job_type(call, job), "nodes": nodes })
 }
 
 /// Flink's is HTML, with a line for each operator.

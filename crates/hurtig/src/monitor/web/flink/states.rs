@@ -3,8 +3,11 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    basics::time::Timestamp,
-    monitor::status::{JobState, Operator, OperatorKind, Stage, StageInstance, Status},
+    basics::{config::RuntimeMode, time::Timestamp},
+    monitor::{
+        status::{JobState, Operator, OperatorKind, Stage, StageInstance, Status},
+        web::call::Call,
+    },
 };
 
 const TASK_STATES: [&str; 10] = [
@@ -20,8 +23,12 @@ const TASK_STATES: [&str; 10] = [
     "RECONCILING",
 ];
 
-/// A bounded job runs as a stream too.
-pub(super) const JOB_TYPE: &str = "STREAMING";
+pub(super) fn job_type(call: &Call, job: &Status) -> &'static str {
+    match call.subject().config().runtime_mode() {
+        RuntimeMode::Batch | RuntimeMode::Automatic if job.is_bounded => "BATCH",
+        _ => "STREAMING",
+    }
+}
 
 pub(in crate::monitor::web) fn task_manager_id(process: usize) -> String {
     format!("process-{process}")
