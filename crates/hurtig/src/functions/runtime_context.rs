@@ -16,7 +16,7 @@ use crate::{
     },
     checkpoint::Restored,
     flow::{Outlet, TaskStatus},
-    spill::Budget,
+    spill::{Budget, SOLUTION_SHARES},
     state::{
         BroadcastStates, KeyedStates, Ledger, OperatorStates, ReadOnlyBroadcastStates, TimerService,
     },
@@ -69,7 +69,8 @@ impl<S> RuntimeContext<S> {
 
     /// For keyed state that no checkpoint has, and that spills whatever the backend.
     pub(crate) fn spilling(instance: &Arc<InstanceInfo>) -> Result<Self, Error> {
-        let Budget { bytes, folder } = instance.job.spill.clone();
+        let Budget { share, folder, .. } = instance.job.spill.clone();
+        let bytes = share * SOLUTION_SHARES;
         let scratch = Arc::new(Scratch::for_look_ups(folder, bytes));
         Ok(Self { storage: (scratch, Some(bytes)), ..Self::new(Arc::clone(instance))? })
     }

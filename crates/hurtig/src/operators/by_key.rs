@@ -56,8 +56,8 @@ impl SortedInputs {
         budget: &Budget,
         is_timed: bool,
     ) -> Result {
-        let bytes = budget.bytes / self.0.len();
-        self.0[port].hold(batch, &|| Budget { bytes, ..budget.clone() }, is_timed)
+        let inputs = self.0.len();
+        self.0[port].hold(batch, &|| budget.divided(inputs), is_timed)
     }
 
     /// Of records with one key and timestamp, those of the earlier port come first.

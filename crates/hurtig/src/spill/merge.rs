@@ -8,7 +8,7 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use super::{Group, Order, run::Cursor};
+use super::{Group, Order, Reservation, run::Cursor};
 use crate::basics::{
     codec::Dictionary,
     data::Data,
@@ -21,6 +21,7 @@ pub(crate) struct Sorted<V> {
     runs: Vec<Cursor>,
     dictionary: Rc<Dictionary>,
     order: Option<Order<V>>,
+    _memory: Option<Reservation>,
 }
 
 /// Stands at one key after another.
@@ -47,7 +48,11 @@ impl<V: Data> Sorted<V> {
         dictionary: Rc<Dictionary>,
         order: Option<Order<V>>,
     ) -> Self {
-        Self { runs, dictionary, order }
+        Self { runs, dictionary, order, _memory: None }
+    }
+
+    pub(super) fn holding(self, memory: Reservation) -> Self {
+        Self { _memory: Some(memory), ..self }
     }
 
     pub(crate) fn groups(&self) -> Result<Groups<'_, V>, Error> {

@@ -13,7 +13,7 @@
 use std::{cmp::Ordering, rc::Rc, sync::Arc};
 
 use super::{
-    Budget, Sorted,
+    Budget, Reservation, Sorted,
     run::{Cursor, Disk, RunWriter, too_large},
 };
 use crate::basics::{
@@ -37,9 +37,9 @@ pub(crate) struct Sorter<V> {
     overhead: usize,
     order: Option<Order<V>>,
     runs: Vec<Cursor>,
-    /// How much more of them may stay in memory.
-    room: usize,
-    budget: usize,
+    /// For those of them that are in memory.
+    memory: Reservation,
+    share: usize,
     disk: Disk,
 }
 
@@ -52,7 +52,6 @@ struct Entry {
 }
 
 impl<V: Data> Sorter<V> {
-    /// Half of the budget is for runs, a quarter for sorting one, and a quarter for reading them.
     pub(crate) fn new(budget: &Budget, order: Option<Order<V>>) -> Self {
         Self {
             encoder: FixedEncoder::new(Dictionary::default()),
@@ -60,8 +59,8 @@ impl<V: Data> Sorter<V> {
             overhead: 0,
             order,
             runs: Vec::new(),
-            room: budget.bytes / 2,
-            budget: budget.bytes,
+            memory: budget.reserve(),
+            share: budget.share,
             disk: Disk::new(budget.folder.clone()),
         }
     }
@@ -91,7 +90,7 @@ impl<V: Data> Sorter<V> {
             let heap = end - middle + BYTES_PER_PART * self.encoder.take_parts();
             self.overhead += size_of::<(V, Entry)>() * 3 / 2 + heap;
         }
-        let is_full = end + self.overhead >= (self.budget / 8).clamp(1 << 10, MAX_RUN_BYTES);
+        let is_full = end + self.overhead >= (self.share / 8).clamp(1 << 10, MAX_RUN_BYTES);
         if is_full { self.end_run() } else { Ok(()) }
     }
 
@@ -100,7 +99,7 @@ impl<V: Data> Sorter<V> {
         let (dictionary, block) = (Rc::clone(self.encoder.dictionary()), self.block());
         let sorted = |runs| Sorted::new(runs, Rc::clone(&dictionary), self.order.clone());
         // Each run that is read from the file takes two blocks.
-        let most = (self.budget / 8 / block).max(8);
+        let most = (self.share / 8 / block).max(8);
         while self.runs.iter().filter(|run| run.is_on_disk()).count() > most {
             let mut merged = Vec::new();
             for runs in self.runs.chunks(most) {
@@ -110,11 +109,11 @@ impl<V: Data> Sorter<V> {
             }
             self.runs = merged;
         }
-        Ok(sorted(self.runs))
+        Ok(sorted(self.runs).holding(self.memory))
     }
 
     fn block(&self) -> usize {
-        (self.budget >> 11).clamp(1 << 10, 64 << 10)
+        (self.share >> 11).clamp(1 << 10, 64 << 10)
     }
 
     fn end_run(&mut self) -> Result<(), Error> {
@@ -135,9 +134,10 @@ impl<V: Data> Sorter<V> {
             }
         }
 
-        let mut run = match self.room.checked_sub(size) {
-            Some(room) => (self.room = room, RunWriter::in_memory(size)).1,
-            None => RunWriter::on(&mut self.disk),
+        let mut run = if self.memory.grow(size) {
+            RunWriter::in_memory(size)
+        } else {
+            RunWriter::on(&mut self.disk)
         };
         for group in self.entries.chunk_by_mut(|a, b| a.hash == b.hash && key(a) == key(b)) {
             if let Some(order) = self.order.as_ref().filter(|_| group.len() > 1) {

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{
-    Budget,
+    Budget, Reservation,
     run::{Cursor, Disk, RunWriter},
 };
 use crate::{
@@ -24,8 +24,8 @@ pub(crate) struct Spool {
     /// Follows those on the disk.
     unwritten: Option<Box<dyn AnyBatch>>,
     unwritten_bytes: usize,
-    /// `None` once the memory is full.
-    room: Option<usize>,
+    memory: Reservation,
+    is_full: bool,
     budget: Budget,
     scale: Scale,
     disk: Disk,
@@ -39,7 +39,8 @@ impl Spool {
             on_disk: Vec::new(),
             unwritten: None,
             unwritten_bytes: 0,
-            room: Some(budget.bytes),
+            memory: budget.reserve(),
+            is_full: false,
             budget: budget.clone(),
             scale: Scale::new(),
             disk: Disk::new(budget.folder.clone()),
@@ -53,8 +54,8 @@ impl Spool {
             return Ok(());
         }
         let bytes = (self.codec.weigh)(batch, &mut self.scale);
-        self.room = self.room.and_then(|room| room.checked_sub(bytes));
-        if self.room.is_some() {
+        self.is_full = self.is_full || !self.memory.grow(bytes);
+        if !self.is_full {
             self.in_memory.push(batch.split_off(0));
             return Ok(());
         }
@@ -62,7 +63,7 @@ impl Spool {
             self.unwritten = Some(batch.split_off(0));
         }
         self.unwritten_bytes += bytes;
-        let is_large = self.unwritten_bytes > self.budget.bytes / 16;
+        let is_large = self.unwritten_bytes > self.budget.share / 16;
         if let Some(full) = self.unwritten.take_if(|own| is_large || own.len() >= SPILLED_RECORDS) {
             let (mut run, mut bytes) = (RunWriter::on(&mut self.disk), Vec::new());
             (self.codec.encode)(&*full, &mut bytes)?;
@@ -77,10 +78,13 @@ impl Spool {
     pub(crate) fn take(
         &mut self,
     ) -> impl Iterator<Item = Result<Box<dyn AnyBatch>, Error>> + use<> {
-        let Self { codec, in_memory, on_disk, unwritten, .. } =
+        let Self { codec, in_memory, on_disk, unwritten, mut memory, .. } =
             mem::replace(self, Self::new(self.codec, &self.budget));
         let on_disk = on_disk.into_iter().map(move |run| read(codec, run));
-        in_memory.into_iter().map(Ok).chain(on_disk).chain(unwritten.map(Ok))
+        let each = memory.bytes() / in_memory.len().max(1);
+        let in_memory =
+            in_memory.into_iter().inspect(move |_| _ = memory.resize(memory.bytes() - each));
+        in_memory.map(Ok).chain(on_disk).chain(unwritten.map(Ok))
     }
 
     /// Without a `cloner`, they are made by way of bytes.

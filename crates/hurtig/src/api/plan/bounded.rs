@@ -8,6 +8,7 @@ use crate::{
     checkpoint::{Manifest, SavedOperator},
     functions::{Iteration, OperatorInfo},
     runtime::Role,
+    spill::SOLUTION_SHARES,
 };
 
 /// The parts of an iteration whose instances share a worker's shelf, and so have one parallelism.
@@ -54,18 +55,16 @@ impl Plan {
         self.is_constant(node, edge) && edge.role != Role::Variable && !is_kept
     }
 
-    /// Into how many shares an instance of the node may divide the memory for spilling.
-    pub(in crate::api) fn spill_shares(&self, node: usize) -> usize {
+    /// How many shares of the memory an instance of the node has: to itself, and as a holder of records.
+    pub(in crate::api) fn memory_shares(&self, node: usize) -> (usize, usize) {
         let own = &self.nodes[node];
-        let held = match own.kind {
-            Kind::Bounded { holds_records, .. } => usize::from(holds_records),
-            // A solution set comes with its changes.
-            Kind::Iteration(Part::Head) => {
-                1 + usize::from(own.inputs.iter().any(|edge| edge.port > 0))
-            }
-            _ => usize::from(self.is_batch() && self.is_keyed(node)),
-        };
-        held + own.inputs.iter().filter(|edge| self.repeats(node, edge)).count()
+        let repeated = own.inputs.iter().filter(|edge| self.repeats(node, edge)).count();
+        let is_delta = own.inputs.iter().any(|edge| edge.port > 0);
+        match own.kind {
+            Kind::Bounded { holds_records, .. } => (0, repeated + usize::from(holds_records)),
+            Kind::Iteration(Part::Head) => (if is_delta { SOLUTION_SHARES } else { 0 }, 1),
+            _ => (0, repeated + usize::from(self.is_batch() && self.is_keyed(node))),
+        }
     }
 
     /// Gives each iteration's operators their common state.

@@ -56,11 +56,14 @@ impl Prepared {
         plan.start_iterations(&mut operators, manifest);
         // As in Flink, batch mode has the state of only one key at a time.
         let has_cache = config.state_backend() == StateBackend::Disk && !plan.is_batch();
-        let shares = operators.iter().map(|own| {
-            let shares = plan.spill_shares(own.node) + usize::from(has_cache && own.is_stateful);
-            shares * placement.instances(own.parallelism, 1).len()
-        });
-        let budget = config.managed_memory() as usize / shares.sum::<usize>().max(1);
+        let (mut shares, mut holders) = (0, 0);
+        for operator in &operators {
+            let instances = placement.instances(operator.parallelism, 1).len();
+            let (own, held) = plan.memory_shares(operator.node);
+            shares += instances * (own + held + usize::from(has_cache && operator.is_stateful));
+            holders += instances * held;
+        }
+        let budget = config.managed_memory() as usize / shares.max(1);
         let saved_accumulators =
             manifest.map(|manifest| plan.accumulators.restore(&manifest.accumulators));
         let info = Arc::new(JobInfo {
@@ -86,7 +89,7 @@ impl Prepared {
                 .unwrap_or_else(|| Ok(plan.accumulators.copy()))?,
             scratch: Arc::clone(&start.scratch),
             budget: has_cache.then_some(budget),
-            spill: Budget { bytes: budget, folder: config.temp_dir() },
+            spill: Budget::new(budget, holders, config.temp_dir()),
             takes_checkpoints: self.purpose != Purpose::Run
                 || self.is_watched
                 || config.state_dir().or(config.savepoint_dir()).is_some(),

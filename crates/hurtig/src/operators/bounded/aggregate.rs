@@ -18,7 +18,7 @@ use crate::{
         FunctionOperator, Hooks, KeySelector, Wiring,
         keyed::{LOOK_AHEAD, hash_batch},
     },
-    spill::{Budget, Sorter},
+    spill::{Budget, Reservation, Sorter},
     state::{KeySlot, KeyTable},
 };
 
@@ -103,6 +103,7 @@ struct Aggregate<K, T, S: Summary<T>> {
     /// Once the table has been full, this has its records and gets all others. So each key's are still
     /// added in their order.
     overflow: Option<Sorter<T>>,
+    memory: Reservation,
     budget: Budget,
 }
 
@@ -111,8 +112,10 @@ pub(crate) fn open_aggregate<K: Key, T: Data, S: Summary<T>>(
     wiring: Wiring,
     (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
 ) -> Result<Box<dyn Operator>> {
-    let (table, budget) = (Summaries::new(selector, summary), wiring.instance.job.spill.half());
-    let open = |_: &mut RuntimeContext| Ok(Aggregate { table, overflow: None, budget });
+    let (table, budget) = (Summaries::new(selector, summary), wiring.instance.job.spill.clone());
+    let open = |_: &mut RuntimeContext| {
+        Ok(Aggregate { table, overflow: None, memory: budget.reserve(), budget })
+    };
     let operator = FunctionOperator::<_, Context, T>::open(wiring, open)?
         .batch_input(|parts, batch| parts.function.add(batch))
         .hooks(Hooks { finish: |own, _, out| own.finish(out), ..Hooks::NONE });
@@ -125,12 +128,13 @@ impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
             return sort_batch(sorter, &*self.table.selector, batch);
         }
         self.table.add(batch)?;
-        if self.table.bytes() > self.budget.bytes {
+        if !self.memory.resize(self.table.bytes()) {
             let sorter = self.overflow.insert(Sorter::new(&self.budget, None));
             let empty = Summaries::new(&self.table.selector, &self.table.summary);
             mem::replace(&mut self.table, empty).drain(|(hash, key), record| {
                 Ok(sorter.add(hash, |encoder| encoder.put(key), &record).map(|()| true)?)
             })?;
+            self.memory.resize(0);
         }
         Ok(())
     }
@@ -138,6 +142,7 @@ impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
     fn finish(&mut self, out: &mut Collector<T>) -> Result {
         let Some(sorter) = self.overflow.take() else {
             let empty = Summaries::new(&self.table.selector, &self.table.summary);
+            let _memory = mem::replace(&mut self.memory, self.budget.reserve());
             return mem::replace(&mut self.table, empty).drain(|_, record| Ok(emit(out, record)));
         };
         let (sorted, summary) = (sorter.finish()?, &self.table.summary);
@@ -172,7 +177,7 @@ pub(crate) fn open_combiner<K: Key, T: Data, S: Summary<T>>(
     wiring: Wiring,
     (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
 ) -> Result<Box<dyn Operator>> {
-    let (table, limit) = (Summaries::new(selector, summary), wiring.instance.job.spill.bytes / 4);
+    let (table, limit) = (Summaries::new(selector, summary), wiring.instance.job.spill.share / 4);
     let combiner = Combiner { table, added: 0, bypass: 0, limit: limit.min(COMBINER_BYTES) };
     let operator =
         FunctionOperator::<_, Context, T>::open(wiring, |_: &mut RuntimeContext| Ok(combiner))?

@@ -132,7 +132,7 @@ pub(crate) fn open_co_group<K: Key, L: Data, R: Data, F: CoGroupFunction<K, L, R
     (left_key, right_key, stays): (Selector<K, L>, Selector<K, R>, [bool; 2]),
     open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {
-    let budget = wiring.instance.job.spill.half();
+    let budget = wiring.instance.job.spill.divided(2);
     let left = wiring.keep_if(stays[0], 0, || Held::new(&budget, None))?;
     let right = wiring.keep_if(stays[1], 1, || Held::new(&budget, None))?;
     let open = |rt: &mut _| Ok(CoGroup { left, right, stays, function: open(rt)? });

@@ -19,7 +19,7 @@ use crate::{
         FunctionOperator, Hooks, KeySelector, Wiring,
         keyed::{LOOK_AHEAD, hash_batch},
     },
-    spill::{Budget, Sorted, pair_up},
+    spill::{Budget, Reservation, Sorted, pair_up},
     state::{KeySlot, KeyTable},
 };
 
@@ -38,12 +38,12 @@ pub(crate) struct JoinRules<K, P, B, F> {
 
 struct Table<K, B> {
     keys: KeyTable<K>,
+    /// While it is built, each row with its key.
+    gathered: Vec<(KeySlot, B)>,
+    /// From then on, the rows in the order of their keys, and where each key's begin.
     rows: Vec<B>,
-    /// While it is built, each row's key.
-    slots: Vec<KeySlot>,
-    /// From then on the rows are in the order of their keys, and this is where each key's begin.
     starts: Vec<u32>,
-    bytes: usize,
+    memory: Reservation,
     scale: Scale,
     overflow: Option<Held<B>>,
 }
@@ -66,9 +66,9 @@ pub(crate) fn open_join<K: Key, P: Data, B: Data, U: Send + 'static, F>(
 where
     F: Fn(Option<&P>, Option<&B>) -> U + 'static,
 {
-    let (table, budget) =
-        (wiring.keep_if(rules.table_stays, 0, Table::new)?, wiring.instance.job.spill.clone());
-    let (rules, probes) = (Arc::clone(rules), Held::new(&budget.half().half(), None));
+    let budget = wiring.instance.job.spill.clone();
+    let table = wiring.keep_if(rules.table_stays, 0, || Table::new(&budget))?;
+    let (rules, probes) = (Arc::clone(rules), Held::new(&budget.divided(2), None));
     let join = Join { rules, table, is_matched: Vec::new(), found: Vec::new(), probes, budget };
     let operator =
         FunctionOperator::<_, Context, U>::open(wiring, |_: &mut RuntimeContext| Ok(join))?
@@ -83,14 +83,14 @@ where
 }
 
 impl<K: Key, B: Data> Table<K, B> {
-    fn new() -> Self {
-        let (rows, slots, starts) = Default::default();
+    fn new(budget: &Budget) -> Self {
+        let ((gathered, rows, starts), memory) = (Default::default(), budget.reserve());
         Self {
             keys: KeyTable::new(),
+            gathered,
             rows,
-            slots,
             starts,
-            bytes: 0,
+            memory,
             scale: Scale::new(),
             overflow: None,
         }
@@ -106,21 +106,22 @@ impl<K: Key, B: Data> Table<K, B> {
             return sort_batch(held.sorter(), selector, batch);
         }
         let (Batch { records, labels }, keys_before) = (batch, self.keys.slots());
+        let mut slots = Vec::with_capacity(records.len());
         for (records, hashes) in records.chunks(LOOK_AHEAD).zip(labels.hashes.chunks(LOOK_AHEAD)) {
             self.keys.prefetch(hashes);
-            selector.resolve(records, hashes, &mut self.keys, &mut self.slots);
+            selector.resolve(records, hashes, &mut self.keys, &mut slots);
         }
-        // Putting the rows in order takes a second place for each. A key takes no more than its row.
-        self.bytes += self.scale.weigh(records) + records.len() * (size_of::<Option<B>>() + 4);
-        let key_bytes = KeyTable::<K>::BYTES_PER_KEY
-            + 4
-            + usize::from(mem::needs_drop::<K>()) * self.scale.heap_bytes();
-        self.bytes += (self.keys.slots() - keys_before) * key_bytes;
-        self.rows.append(records);
-        if self.bytes > budget.bytes / 4 * 3 || self.rows.len() > 1 << 31 {
-            let Self { keys, rows, slots, .. } = mem::replace(self, Self::new());
-            let sorter = self.overflow.insert(Held::new(&budget.half(), None)).sorter();
-            for (row, slot) in rows.into_iter().zip(slots) {
+        let row_bytes = self.scale.weigh(records) + records.len() * size_of::<(KeySlot, [B; 0])>();
+        // A key is taken to point to no more than its row does.
+        let key_heap = usize::from(mem::needs_drop::<K>()) * self.scale.heap_bytes();
+        let key_bytes =
+            (self.keys.slots() - keys_before) * (KeyTable::<K>::BYTES_PER_KEY + 4 + key_heap);
+        self.gathered.extend(slots.into_iter().zip(records.drain(..)));
+        if !self.memory.grow(row_bytes + key_bytes) || self.gathered.len() > 1 << 31 {
+            let Self { keys, gathered, memory: _memory, .. } =
+                mem::replace(self, Self::new(budget));
+            let sorter = self.overflow.insert(Held::new(&budget.divided(2), None)).sorter();
+            for (slot, row) in gathered {
                 let Some((hash, key)) = keys.hash(slot).zip(keys.key(slot)) else { continue };
                 sorter.add(hash, |encoder| encoder.put(key), &row)?;
             }
@@ -133,21 +134,14 @@ impl<K: Key, B: Data> Table<K, B> {
         if !self.starts.is_empty() {
             return;
         }
-        let slots = mem::take(&mut self.slots);
-        self.starts = vec![0; self.keys.slots() + 2];
-        slots.iter().for_each(|&slot| self.starts[slot as usize + 2] += 1);
-        (1..self.starts.len()).for_each(|slot| self.starts[slot] += self.starts[slot - 1]);
-        if slots.is_sorted() {
-            self.starts.remove(0);
-            return;
-        }
-        let mut placed = Vec::from_iter(slots.iter().map(|_| None));
-        for (row, slot) in mem::take(&mut self.rows).into_iter().zip(slots) {
-            let next = &mut self.starts[slot as usize + 1];
-            placed[*next as usize] = Some(row);
-            *next += 1;
-        }
-        self.rows = placed.into_iter().flatten().collect();
+        let mut gathered = mem::take(&mut self.gathered);
+        gathered.sort_unstable_by_key(|(slot, _)| *slot);
+        let ends = gathered.chunk_by(|a, b| a.0 == b.0).scan(0, |end, rows| {
+            *end += rows.len() as u32;
+            Some(*end)
+        });
+        self.starts = [0].into_iter().chain(ends).collect();
+        self.rows = gathered.into_iter().map(|(_, row)| row).collect();
     }
 
     #[inline]
@@ -214,7 +208,7 @@ where
             out.collect_all(rows.map(|row| join(None, Some(row))));
         }
         if !table_stays {
-            *table = Table::new();
+            *table = Table::new(&self.budget);
         }
         Ok(())
     }
@@ -234,7 +228,7 @@ where
                 }
                 (true, true) => loop {
                     let mut bytes = 0;
-                    while bytes <= self.budget.bytes / 8
+                    while bytes <= self.budget.share / 8
                         && let Some(row) = own.next()
                     {
                         bytes += 1 + scale.weigh(std::slice::from_ref(&row));

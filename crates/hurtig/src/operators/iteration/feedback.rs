@@ -16,7 +16,9 @@ type Shared = Rc<RefCell<Spool>>;
 /// get records from another worker before the head on its own has begun.
 fn input_of<T: Data>(superstep: u32, wiring: &Wiring, head: usize) -> Result<Shared> {
     let label = (head, superstep as usize % 2);
-    wiring.shelf.get(label, || Ok(Spool::new(Codec::of::<T>(), &wiring.instance.job.spill.half())))
+    wiring
+        .shelf
+        .get(label, || Ok(Spool::new(Codec::of::<T>(), &wiring.instance.job.spill.divided(2))))
 }
 
 /// Leaves the spool empty.

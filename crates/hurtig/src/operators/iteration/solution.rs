@@ -44,7 +44,7 @@ impl<K: Key, S: Data> Solution<K, S> {
             let mut rt = RuntimeContext::<scope::Keyed>::spilling(&wiring.instance)?;
             let state = rt.value_state("solution")?;
             let (ctx, selector) = (rt.into_context(Vec::new())?, Arc::clone(&rules.selector));
-            let changes = Spool::new(Codec::of::<S>(), &budget.half());
+            let changes = Spool::new(Codec::of::<S>(), &budget.divided(2));
             Ok(Self { selector, ctx, state, changes, superstep: 0 })
         })
     }
