@@ -5,7 +5,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::Read,
+    io::{self, Read},
     path::Path,
 };
 
@@ -167,10 +167,15 @@ impl Manifest {
             Some((version, body)) if *version == VERSION.to_le_bytes() => {
                 codec::decode(body).map_err(|cause| damaged().caused_by(cause))
             }
-            Some((version, _)) => Err(Error::invalid(format!(
-                "{name} has format version {}, and this hurtig reads version {VERSION}; upgrade it",
-                u32::from_le_bytes(*version)
-            ))),
+            Some((version, _)) => {
+                let version = u32::from_le_bytes(*version);
+                let why = format!(
+                    "it has format version {version}, and this hurtig reads version {VERSION}; \
+                     upgrade hurtig"
+                );
+                let cause = io::Error::new(io::ErrorKind::Unsupported, why);
+                Err(Error::invalid(format!("cannot read {name}")).caused_by(cause))
+            }
             None => Err(damaged()),
         }
     }

@@ -72,8 +72,9 @@ impl Verification {
     fn note(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
         let Err(error) = outcome else { return Ok(()) };
         let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-        let is_missing = cause.is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-        if error.kind() == ErrorKind::Io && !is_missing {
+        let is = |kind| cause.is_some_and(|cause| cause.kind() == kind);
+        let is_later_format = is(io::ErrorKind::Unsupported);
+        if is_later_format || error.kind() == ErrorKind::Io && !is(io::ErrorKind::NotFound) {
             return Err(error);
         }
         let problem = error.to_string();

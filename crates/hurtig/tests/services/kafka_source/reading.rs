@@ -118,6 +118,40 @@ fn a_pattern_finds_new_topics_and_partitions() {
 }
 
 #[test]
+fn metrics_have_the_names_and_meanings_of_flinks_connector() {
+    create_lasting("measured", 1);
+    send(&producer(&[]), "measured", 0, [10, 20, 30]);
+    let (state, letters) = (Scratch::new(), "letters");
+    let env =
+        configured(1, &[("execution.checkpointing.dir", &state.path("state")), ("rest.port", "0")]);
+    let address = format!("kafka://{}/measured?group=measured", KAFKA.address());
+    let (source, letters) =
+        (KafkaSource::from_address(&address).unwrap(), env.side_output(letters));
+    let lists = env.read_kafka(source).dead_letters_to(letters).values::<Vec<u32>>(Json);
+    lists.side_output(letters).discard();
+    lists.discard();
+    let job = start(env);
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let url = format!("http://{}/metrics", job.web_address().unwrap());
+    let values = |name: &str| {
+        let scraped = agent.get(&url).call().unwrap().body_mut().read_to_string().unwrap();
+        let start = format!("flink_taskmanager_job_task_operator_{name}{{");
+        let series = scraped.lines().filter(|line| line.starts_with(&start));
+        Vec::from_iter(series.map(|line| line.rsplit(' ').next().unwrap().parse::<i64>().unwrap()))
+    };
+    let of_partition = |name| values(&format!("KafkaSourceReader_topic_partition_{name}"));
+    wait_until("all is committed", || {
+        of_partition("committedOffset") == [3]
+            && values("KafkaSourceReader_commitsSucceeded")[0] > 0
+    });
+    assert_eq!([of_partition("currentOffset"), of_partition("pendingRecords")], [[2], [0]]);
+    let totals = ["pendingRecords", "numRecordsIn", "numRecordsInErrors"].map(|name| values(name));
+    assert_eq!((&*totals[0], totals[1][0], &*totals[2]), (&[0][..], 3, &[3][..]));
+    assert!(values("currentFetchEventTimeLag")[0] > 1_000_000_000_000);
+    cancel(job);
+}
+
+#[test]
 fn transactions_at_the_end_stall_neither_a_bounded_read_nor_a_backlog() {
     create_lasting("atomic", 3);
     let producer = producer(&[("transactional.id", "atomic")]);
@@ -146,7 +180,7 @@ fn transactions_at_the_end_stall_neither_a_bounded_read_nor_a_backlog() {
     producer.commit_transaction(HANG).unwrap();
     let metric = |name| job.metrics().sum(name);
     wait_until("all is read", || {
-        (metric("numRecordsIn"), metric("currentOffset")) == (Some(4), Some(12))
+        (metric("numRecordsIn"), metric("currentOffset")) == (Some(4), Some(9))
     });
     assert_eq!(metric("pendingRecords"), Some(0));
 }

@@ -50,7 +50,7 @@ fn a_partition_that_is_ahead_is_paused_and_loses_nothing() {
     // Records of the other partition come through the same queue, and so after a turn of this one.
     for time in 1..=8 {
         produce("ahead", 1, [time]);
-        wait_until("the other is read", || offset(&job, "1") == Some(time + 1));
+        wait_until("the other is read", || offset(&job, "1") == Some(time));
     }
     assert!(read() < COUNT / 2, "{}", read());
     assert_eq!(job.watermark_holders()[0].split, "topic ahead partition 1");

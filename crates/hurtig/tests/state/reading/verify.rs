@@ -52,6 +52,17 @@ fn find(bytes: &[u8], part: &[u8]) -> usize {
 }
 
 #[test]
+fn a_later_format_is_no_damage() {
+    let scratch = Scratch::new();
+    let saved = Path::new(&scratch.path("saved")).to_owned();
+    copy_savepoint(VERSION_1.as_ref(), &saved);
+    let change = |bytes: &mut Vec<u8>| with_checksum(bytes, |bytes| bytes[8] = 2);
+    let verify = || Verification::run(&saved, &Config::new());
+    let outcome = while_changed(&saved.join("checkpoint-1"), change, verify);
+    assert_says(outcome.unwrap_err(), "has format version 2");
+}
+
+#[test]
 fn any_changed_byte_is_found_and_none_causes_a_panic() {
     let scratch = Scratch::new();
     let saved = Path::new(&scratch.path("saved")).to_owned();

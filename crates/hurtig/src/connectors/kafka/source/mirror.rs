@@ -17,7 +17,14 @@ use rdkafka::{
     consumer::{CommitMode, Consumer},
 };
 
-use super::{Client, bookmark::Bookmark, catalog::list, position::PartitionId, watcher::spawn};
+use super::{
+    Client,
+    bookmark::Bookmark,
+    catalog::list,
+    partition::{GROUP, metrics_of},
+    position::PartitionId,
+    watcher::spawn,
+};
 use crate::{CheckpointId, Error, metrics::MetricGroup};
 
 type Offsets = Vec<(PartitionId, i64)>;
@@ -35,16 +42,20 @@ impl Mirror {
         metrics: &MetricGroup,
     ) -> Result<Self, Error> {
         let ((complete, receiver), group) = (channel::<Offsets>(), group.to_owned());
-        let metrics = metrics.group("KafkaSourceReader");
         let [succeeded, failed] =
-            ["commitsSucceeded", "commitsFailed"].map(|own| metrics.counter(own));
+            ["commitsSucceeded", "commitsFailed"].map(|own| metrics.group(GROUP).counter(own));
+        let metrics = metrics.clone();
         let thread = spawn(move || {
             while let Ok(offsets) = receiver.recv() {
                 let offsets = receiver.try_iter().last().unwrap_or(offsets);
-                let offsets =
-                    list(offsets.iter().map(|(id, offset)| (id, Offset::Offset(*offset))));
-                match offsets.and_then(|offsets| client.commit(&offsets, CommitMode::Sync)) {
-                    Ok(()) => succeeded.add(1),
+                let listed = list(offsets.iter().map(|(id, offset)| (id, Offset::Offset(*offset))));
+                match listed.and_then(|listed| client.commit(&listed, CommitMode::Sync)) {
+                    Ok(()) => {
+                        for (id, offset) in &offsets {
+                            metrics_of(&metrics, id).gauge("committedOffset").set(*offset);
+                        }
+                        succeeded.add(1);
+                    }
                     Err(error) => {
                         failed.add(1);
                         tracing::warn!("cannot commit offsets to Kafka group `{group}`: {error}");

@@ -19,7 +19,7 @@ use std::{
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::{block::Block, bookmark::Bookmark, native::Message};
+use super::{block::Block, bookmark::Bookmark, native::Message, position::PartitionId};
 use crate::{
     Error, ErrorKind, Place,
     metrics::{Gauge, MetricGroup},
@@ -40,20 +40,26 @@ pub(super) struct Partition {
 pub(super) struct Progress {
     /// As it was when the reader began.
     pub(super) first: Bookmark,
-    offset: Gauge,
+    offset: AtomicI64,
     latest: AtomicI64,
+    /// The offset before that, as in Flink.
+    current: Gauge,
     lag: Gauge,
 }
 
 impl Progress {
     pub(super) fn new(first: Bookmark, latest: i64, metrics: &MetricGroup) -> Arc<Self> {
-        let metrics = metrics.group("KafkaSourceReader");
-        let metrics = metrics.label("topic", &first.topic).label("partition", first.partition);
-        let (offset, lag) = (metrics.gauge("currentOffset"), metrics.gauge("pendingRecords"));
-        offset.set(first.offset);
-        let progress = Self { first, offset, latest: latest.into(), lag };
-        progress.update_lag();
+        let (metrics, offset) = (metrics_of(metrics, &first.id()), first.offset);
+        let (current, lag) = (metrics.gauge("currentOffset"), metrics.gauge("pendingRecords"));
+        let progress = Self { first, offset: offset.into(), latest: latest.into(), current, lag };
+        progress.set_offset(offset);
         Arc::new(progress)
+    }
+
+    fn set_offset(&self, offset: i64) {
+        self.offset.store(offset, Relaxed);
+        self.current.set(offset - 1);
+        self.update_lag();
     }
 
     /// Returns whether that is news.
@@ -64,12 +70,12 @@ impl Progress {
     }
 
     pub(super) fn bookmark(&self) -> Bookmark {
-        Bookmark { offset: self.offset.get(), ..self.first.clone() }
+        Bookmark { offset: self.offset.load(Relaxed), ..self.first.clone() }
     }
 
     pub(super) fn lag(&self) -> i64 {
         let end = self.first.end.unwrap_or_else(|| self.latest.load(Relaxed));
-        end.saturating_sub(self.offset.get()).max(0)
+        end.saturating_sub(self.offset.load(Relaxed)).max(0)
     }
 
     /// If two threads race here, the watcher's next turn puts it right.
@@ -172,11 +178,17 @@ impl Partition {
         let has_moved = next > self.bookmark.offset;
         if has_moved {
             self.bookmark.offset = next;
-            self.progress.offset.set(next);
-            self.progress.update_lag();
+            self.progress.set_offset(next);
         }
         has_moved
     }
+}
+
+/// Flink's group for what only a Kafka source has. Dashboards go by it.
+pub(super) const GROUP: &str = "KafkaSourceReader";
+
+pub(super) fn metrics_of(metrics: &MetricGroup, (topic, partition): &PartitionId) -> MetricGroup {
+    metrics.group(GROUP).label("topic", topic).label("partition", partition)
 }
 
 /// The input of a [`Place`], whose line is the offset.

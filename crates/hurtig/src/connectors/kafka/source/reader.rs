@@ -26,7 +26,9 @@ use super::{
 };
 use crate::{
     CheckpointId, Collector, Error, ErrorKind, OperatorState, OperatorStates, ReadStatus, Result,
-    RuntimeContext, SourceContext, SourceReader, StopSignal, metrics::Counter,
+    RuntimeContext, SourceContext, SourceReader, StopSignal,
+    basics::time::wall_clock,
+    metrics::{Counter, Gauge},
 };
 
 /// How many messages are taken from librdkafka at once: few enough to stay in the cache.
@@ -53,6 +55,7 @@ pub(super) struct Reader {
     settings: Arc<Settings>,
     records: Counter,
     bytes: Counter,
+    fetch_lag: Gauge,
     stop: StopSignal,
 }
 
@@ -99,8 +102,10 @@ impl Reader {
             settings,
             records: metrics.counter("numRecordsIn"),
             bytes: metrics.counter("numBytesIn"),
+            fetch_lag: metrics.gauge("currentFetchEventTimeLag"),
             stop: rt.stop_signal(),
         };
+        reader.fetch_lag.set(-1);
         reader.add(own)?;
         Ok(reader)
     }
@@ -144,6 +149,10 @@ impl Reader {
                 };
                 self.partitions[number].accept(run, self.settings.wants_headers)?;
                 touched.push(number);
+            }
+            let last = messages.iter().rfind(|message| message.error().is_none());
+            if let Some(time) = last.map(Message::timestamp).filter(|&time| time != -1) {
+                self.fetch_lag.set(wall_clock().saturating_sub(time));
             }
             Ok(messages.len())
         })

@@ -1,0 +1,97 @@
+//! Shares a process's memory among those that hold records.
+//!
+//! An even split would have one large table spill while the memory of ten small ones lay idle. So only
+//! a holder's buffers are sized by its even *share*, and take a quarter of it. What it holds comes from
+//! a pool, first come first served, and another quarter of its share is always granted.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+/// A solution set is read at random, so it needs memory most. It has this many shares to itself.
+pub(crate) const SOLUTION_SHARES: usize = 3;
+
+/// The memory of one holder of records, and where the rest goes.
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    pub(crate) share: usize,
+    pub(crate) folder: PathBuf,
+    pool: Arc<Pool>,
+}
+
+#[derive(Debug)]
+struct Pool {
+    size: usize,
+    taken: AtomicUsize,
+}
+
+/// Memory from the pool, which goes back when this is dropped.
+pub(crate) struct Reservation {
+    pool: Arc<Pool>,
+    bytes: usize,
+    granted: usize,
+}
+
+impl Budget {
+    pub(crate) fn new(share: usize, holders: usize, folder: PathBuf) -> Self {
+        let pool = Pool { size: share * holders / 4 * 3, taken: AtomicUsize::new(0) };
+        Self { share, folder, pool: Arc::new(pool) }
+    }
+
+    /// For each of several things that one holder has.
+    pub(crate) fn divided(&self, parts: usize) -> Self {
+        Self { share: self.share / parts, ..self.clone() }
+    }
+
+    pub(crate) fn reserve(&self) -> Reservation {
+        Reservation { pool: Arc::clone(&self.pool), bytes: 0, granted: self.share / 4 }
+    }
+}
+
+impl Reservation {
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Returns false, and stays as it is, if there is not that much.
+    pub(crate) fn resize(&mut self, bytes: usize) -> bool {
+        let update = |taken: usize| {
+            let then = taken - self.bytes + bytes;
+            (bytes <= self.bytes.max(self.granted) || then <= self.pool.size).then_some(then)
+        };
+        let is_granted = self.pool.taken.fetch_update(Relaxed, Relaxed, update).is_ok();
+        if is_granted {
+            self.bytes = bytes;
+        }
+        is_granted
+    }
+
+    pub(crate) fn grow(&mut self, bytes: usize) -> bool {
+        self.resize(self.bytes + bytes)
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_holder_may_take_the_pool_but_starves_no_other() {
+        let budget = Budget::new(100, 4, PathBuf::new());
+        let (mut large, mut small) = (budget.reserve(), budget.reserve());
+        assert!(large.resize(300) && !large.grow(1));
+        assert!(small.resize(25) && !small.grow(1));
+        drop(large);
+        assert!(small.resize(300) && !small.grow(1));
+    }
+}
