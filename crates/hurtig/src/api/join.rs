@@ -315,6 +315,6 @@ impl<K: Key, L, R> KeySelector<K, Either<L, R>> for EitherKey<K, L, R> {
     }
 
     fn encode(&self, record: &Either<L, R>, encoder: &mut FixedEncoder) -> Result<(), Error> {
-        encoder.put(&self.key(record))
+        encoder.put_key::<K, K>(&self.key(record))
     }
 }

@@ -78,6 +78,9 @@ pub(crate) struct SavedInstance {
     /// Some of the timers that the watermark has passed have yet to fire.
     pub(crate) is_firing: bool,
     pub(crate) is_finished: bool,
+    /// It has let go of what it knew of its input, and so cannot take more.
+    #[serde(default)]
+    pub(crate) is_spent: bool,
     pub(crate) late_records: u64,
     pub(crate) future_records: u64,
 }
@@ -93,6 +96,7 @@ impl Default for SavedInstance {
             is_idle: false,
             is_firing: false,
             is_finished: false,
+            is_spent: false,
             late_records: 0,
             future_records: 0,
         }

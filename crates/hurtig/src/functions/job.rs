@@ -119,6 +119,8 @@ pub(crate) struct OperatorInfo {
     pub(crate) is_seeded: bool,
     /// Whether batch mode has it work on one key after another.
     pub(crate) goes_by_key: bool,
+    /// Whether it keeps nothing of its input once it has finished, though its results depend on all of it.
+    pub(crate) spends_input: bool,
     pub(crate) migrations: Vec<Migration>,
     pub(crate) parallelism: usize,
     /// The one in whose supersteps it runs.
@@ -151,6 +153,11 @@ pub(crate) struct InstanceInfo {
 }
 
 impl InstanceInfo {
+    /// For the records of a bounded stream.
+    pub(crate) fn budget(&self) -> Budget {
+        self.job.spill.ending_with(&self.status)
+    }
+
     pub(crate) fn iteration(&self) -> Result<Arc<Iteration>, Error> {
         self.operator.iteration.clone().ok_or_else(|| {
             Error::invalid(

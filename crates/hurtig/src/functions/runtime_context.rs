@@ -53,7 +53,11 @@ impl<S> RuntimeContext<S> {
     pub(crate) fn new(instance: Arc<InstanceInfo>) -> Result<Self, Error> {
         Ok(Self {
             accumulators: instance.first_accumulators(),
-            storage: (Arc::clone(&instance.job.scratch), instance.job.budget),
+            // As in Flink, batch mode has the state of only one key at a time.
+            storage: (
+                Arc::clone(&instance.job.scratch),
+                instance.job.budget.filter(|_| !instance.operator.goes_by_key),
+            ),
             operator_state: OperatorStates::default(),
             now: Now::new(&instance.job.clock),
             ledger: Ledger::new(instance.restored(), instance.operator.migrations.clone())?,

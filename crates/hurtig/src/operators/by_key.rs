@@ -10,27 +10,16 @@ use super::{KeySelector, keyed::LOOK_AHEAD};
 use crate::{
     basics::{
         data::Data,
-        error::{Error, Result},
+        error::Result,
         key_hash::KeyHash,
         time::{NO_TIME, NO_TIMESTAMP, Timestamp},
     },
     flow::{AnyBatch, Batch, Event, Mark},
-    functions::RuntimeContext,
+    functions::InstanceInfo,
     spill::{Budget, Group, Groups, Order, Sorted, Sorter},
 };
 
 const END_OF_KEY: Event = Event::Watermark(Timestamp::MAX);
-
-/// An operator that has one key at a time cannot go on from the state of many.
-pub(super) fn check_unstarted<S>(rt: &RuntimeContext<S>) -> Result<(), Error> {
-    if rt.is_restored() && !rt.has_finished() {
-        return Err(Error::invalid(
-            "batch mode cannot go on from keyed state that has more input to come; restore it in \
-             streaming mode (`execution.runtime-mode`), or start from nothing",
-        ));
-    }
-    Ok(())
-}
 
 /// By port. An operator's keyed inputs come before any other.
 #[derive(Default)]
@@ -48,16 +37,16 @@ impl SortedInputs {
         port < self.0.len()
     }
 
-    /// The ports share the `budget`.
+    /// The ports share the instance's budget.
     pub(super) fn hold(
         &mut self,
         port: usize,
         batch: &mut dyn AnyBatch,
-        budget: &Budget,
-        is_timed: bool,
+        instance: &InstanceInfo,
     ) -> Result {
         let inputs = self.0.len();
-        self.0[port].hold(batch, &|| budget.divided(inputs), is_timed)
+        let budget = || instance.budget().divided(inputs);
+        self.0[port].hold(batch, &budget, instance.operator.has_event_time)
     }
 
     /// Of records with one key and timestamp, those of the earlier port come first.

@@ -8,12 +8,12 @@ use std::{mem, rc::Rc, sync::Arc, time::Instant};
 
 use super::{
     Hooks, Wiring,
-    by_key::{SortedInputs, check_unstarted},
+    by_key::SortedInputs,
     parts::{Cursor, Firing, Marks, OnTimer, Parts},
 };
 use crate::{
     basics::{
-        error::Result,
+        error::{Error, Result},
         ids::CheckpointId,
         key_hash::KeyHash,
         place::Place,
@@ -36,7 +36,15 @@ pub(crate) struct FunctionOperator<F, C, Out> {
     hooks: Hooks<F, Out>,
     keeper: Keeper,
     is_finished: bool,
+    spends_input: bool,
 }
+
+const SPENT: &str = "it has new input, but had finished in batch mode or on a bounded stream, and has \
+                     kept nothing of its earlier input; run the job from the beginning";
+
+/// An operator that has one key at a time cannot go on from the state of many.
+const UNFINISHED: &str = "batch mode cannot go on from keyed state that has more input to come; \
+                          restore it in streaming mode (`execution.runtime-mode`), or start from nothing";
 
 type Input<F, C, Out> = Box<dyn FnMut(&mut Parts<F, C, Out>, &mut dyn AnyBatch) -> Result>;
 /// From the time up to which timers fire early, the watermark that they see.
@@ -52,8 +60,15 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
         let Wiring { instance, main, side, .. } = wiring;
         let mut rt = RuntimeContext::new(Arc::clone(&instance))?;
         let sorted = instance.operator.goes_by_key.then(SortedInputs::default);
-        sorted.iter().try_for_each(|_| check_unstarted(&rt))?;
         let is_finished = rt.has_finished();
+        let saved = rt.ledger.restored.as_ref().map_or(&[][..], Restored::predecessors);
+        let was_spent = saved.iter().any(|own| own.is_spent);
+        if was_spent && !is_finished {
+            return Err(Error::invalid(SPENT).into());
+        } else if sorted.is_some() && rt.is_restored() && !is_finished {
+            return Err(Error::invalid(UNFINISHED).into());
+        }
+        let spends_input = was_spent || (instance.operator.spends_input && !is_finished);
         let timed = rt.ledger.restored.as_ref().filter(|_| instance.operator.restores_time);
         let timed = timed.map_or(&[][..], Restored::predecessors);
         let watermark = timed.iter().map(|own| own.watermark).max().unwrap_or(NO_TIME);
@@ -82,6 +97,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
             hooks: Hooks::NONE,
             keeper,
             is_finished,
+            spends_input,
         })
     }
 
@@ -206,8 +222,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> FunctionOperator<F, C, Out>
 impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperator<F, C, Out> {
     fn push(&mut self, port: usize, batch: &mut dyn AnyBatch) -> Result {
         if let Some(sorted) = self.sorted.as_mut().filter(|sorted| sorted.has_port(port)) {
-            let instance = &self.parts.instance;
-            return sorted.hold(port, batch, &instance.job.spill, instance.operator.has_event_time);
+            return sorted.hold(port, batch, &self.parts.instance);
         }
         if self.parts.is_firing && batch.len() > 0 {
             self.parts.go_on_firing(Firing::All)?;
@@ -271,6 +286,7 @@ impl<F: 'static, C: OwnContext, Out: Send + 'static> Operator for FunctionOperat
             input_watermarks,
             is_firing,
             is_finished,
+            is_spent: is_finished && self.spends_input,
             ..Default::default()
         };
         let mut snapshot = Snapshot { instance: own, ..Default::default() };

@@ -79,7 +79,7 @@ impl<K: Key, T, F: Fn(&T) -> K + Send + Sync> KeySelector<K, T> for OwnedKey<F> 
     }
 
     fn encode(&self, record: &T, encoder: &mut FixedEncoder) -> Result<(), Error> {
-        encoder.put(&self.0(record))
+        encoder.put_key::<K, K>(&self.0(record))
     }
 }
 
@@ -126,7 +126,7 @@ where
     }
 
     fn encode(&self, record: &T, encoder: &mut FixedEncoder) -> Result<(), Error> {
-        encoder.put(self.0(record))
+        encoder.put_key::<K, Q>(self.0(record))
     }
 }
 

@@ -12,6 +12,8 @@ use std::{
     },
 };
 
+use crate::flow::TaskStatus;
+
 /// A solution set is read at random, so it needs memory most. It has this many shares to itself.
 pub(crate) const SOLUTION_SHARES: usize = 3;
 
@@ -21,6 +23,7 @@ pub(crate) struct Budget {
     pub(crate) share: usize,
     pub(crate) folder: PathBuf,
     pool: Arc<Pool>,
+    pub(super) status: Arc<TaskStatus>,
 }
 
 #[derive(Debug)]
@@ -39,7 +42,12 @@ pub(crate) struct Reservation {
 impl Budget {
     pub(crate) fn new(share: usize, holders: usize, folder: PathBuf) -> Self {
         let pool = Pool { size: share * holders / 4 * 3, taken: AtomicUsize::new(0) };
-        Self { share, folder, pool: Arc::new(pool) }
+        Self { share, folder, pool: Arc::new(pool), status: Arc::default() }
+    }
+
+    /// Once the holder's task has halted, what it has sorted seems to end. So no merge delays a cancel.
+    pub(crate) fn ending_with(&self, status: &Arc<TaskStatus>) -> Self {
+        Self { status: Arc::clone(status), ..self.clone() }
     }
 
     /// For each of several things that one holder has.

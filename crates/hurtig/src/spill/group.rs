@@ -5,19 +5,29 @@ use std::{rc::Rc, sync::Arc};
 use smallvec::SmallVec;
 
 use super::{Order, run::Cursor};
-use crate::basics::{codec::Dictionary, data::Data, error::Error, handle::opaque_debug};
+use crate::{
+    basics::{codec::Dictionary, data::Data, error::Error, handle::opaque_debug},
+    flow::TaskStatus,
+};
+
+/// What the groups of one sorter share.
+#[derive(Default)]
+pub(super) struct Reader {
+    pub(super) dictionary: Rc<Dictionary>,
+    pub(super) status: Arc<TaskStatus>,
+}
 
 /// The records of one key or partition. They are read as they are asked for, so there may be more than
 /// fit in memory.
 ///
-/// Should they be on a disk that fails, the iterator ends early, and the job fails when the callback
-/// returns.
+/// The iterator ends early if the job [is stopping](crate::Collector::is_stopping), or if the records are
+/// on a disk that fails, which fails the job when the callback returns. Nothing made of them is published.
 pub struct Group<T> {
     /// For each run that has some: a cursor, and how many bytes it will have left after them.
     extents: SmallVec<[(Cursor, u64); 2]>,
     /// The first extent that has not been begun, or without an order that has not been finished.
     next: usize,
-    dictionary: Rc<Dictionary>,
+    reader: Rc<Reader>,
     order: Option<Order<T>>,
     /// With an order, the next record of each extent. The first of them comes last.
     heads: Vec<(T, usize)>,
@@ -30,14 +40,14 @@ impl<T: Data> Group<T> {
     /// Each extent is a cursor and a length.
     pub(super) fn new(
         extents: impl Iterator<Item = (Cursor, u64)>,
-        dictionary: &Rc<Dictionary>,
+        reader: &Rc<Reader>,
         order: Option<&Order<T>>,
     ) -> Self {
         let extents = extents.map(|(cursor, bytes)| (cursor.len() - bytes, cursor));
         Self {
             extents: extents.map(|(left, cursor)| (cursor, left)).collect(),
             next: 0,
-            dictionary: Rc::clone(dictionary),
+            reader: Rc::clone(reader),
             order: order.map(Arc::clone),
             heads: Vec::new(),
             failure: None,
@@ -56,7 +66,7 @@ impl<T: Data> Group<T> {
     #[inline]
     fn read(&mut self, extent: usize) -> Option<T> {
         let (cursor, _) = self.extents.get_mut(extent).filter(|(own, left)| own.len() > *left)?;
-        let value = cursor.frame().and_then(|mut bytes| self.dictionary.take(&mut bytes));
+        let value = cursor.frame().and_then(|mut bytes| self.reader.dictionary.take(&mut bytes));
         value.map_err(|error| self.fail(error)).ok()
     }
 
@@ -81,6 +91,9 @@ impl<T: Data> Iterator for Group<T> {
 
     #[inline]
     fn next(&mut self) -> Option<T> {
+        if self.reader.status.is_halted() {
+            return None;
+        }
         while self.next < self.extents.len() {
             if self.order.is_some() {
                 self.refill(self.next);

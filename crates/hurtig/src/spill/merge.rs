@@ -8,9 +8,8 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use super::{Group, Order, Reservation, run::Cursor};
+use super::{Group, Order, Reservation, group::Reader, run::Cursor};
 use crate::basics::{
-    codec::Dictionary,
     data::Data,
     error::{Error, Result},
     key_hash::KeyHash,
@@ -19,7 +18,7 @@ use crate::basics::{
 /// All that a [`Sorter`](super::Sorter) has been given. It can be read again and again.
 pub(crate) struct Sorted<V> {
     runs: Vec<Cursor>,
-    dictionary: Rc<Dictionary>,
+    reader: Rc<Reader>,
     order: Option<Order<V>>,
     _memory: Option<Reservation>,
 }
@@ -43,12 +42,8 @@ struct Head {
 }
 
 impl<V: Data> Sorted<V> {
-    pub(super) fn new(
-        runs: Vec<Cursor>,
-        dictionary: Rc<Dictionary>,
-        order: Option<Order<V>>,
-    ) -> Self {
-        Self { runs, dictionary, order, _memory: None }
+    pub(super) fn new(runs: Vec<Cursor>, reader: Rc<Reader>, order: Option<Order<V>>) -> Self {
+        Self { runs, reader, order, _memory: None }
     }
 
     pub(super) fn holding(self, memory: Reservation) -> Self {
@@ -70,7 +65,7 @@ impl<V: Data> Groups<'_, V> {
     }
 
     pub(crate) fn key<K: DeserializeOwned>(&self) -> Result<K, Error> {
-        self.sorted.dictionary.take(&mut &*self.current[0].key)
+        self.sorted.reader.dictionary.take(&mut &*self.current[0].key)
     }
 
     /// Those of the current key, from the first.
@@ -81,10 +76,14 @@ impl<V: Data> Groups<'_, V> {
     fn values_of(&self, heads: &[Head]) -> Group<V> {
         let extents = heads.iter().map(|head| (self.cursors[head.run].clone(), head.bytes));
         let order = self.sorted.order.as_ref().filter(|_| heads.len() > 1);
-        Group::new(extents, &self.sorted.dictionary, order)
+        Group::new(extents, &self.sorted.reader, order)
     }
 
     pub(crate) fn advance(&mut self) -> Result<(), Error> {
+        if self.sorted.reader.status.is_halted() {
+            self.current.clear();
+            return Ok(());
+        }
         for mut head in self.current.drain(..) {
             let cursor = &mut self.cursors[head.run];
             cursor.skip(head.bytes);

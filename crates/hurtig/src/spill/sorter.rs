@@ -10,10 +10,11 @@
 //!
 //! The values of a key stay in their order of arrival, unless an [`Order`] says otherwise.
 
-use std::{cmp::Ordering, rc::Rc, sync::Arc};
+use std::{cmp::Ordering, mem, rc::Rc, sync::Arc};
 
 use super::{
     Budget, Reservation, Sorted,
+    group::Reader,
     run::{Cursor, Disk, RunWriter, too_large},
 };
 use crate::basics::{
@@ -36,11 +37,17 @@ pub(crate) struct Sorter<V> {
     /// What else that run takes while it is sorted.
     overhead: usize,
     order: Option<Order<V>>,
-    runs: Vec<Cursor>,
+    runs: Vec<Run>,
     /// For those of them that are in memory.
     memory: Reservation,
-    share: usize,
+    budget: Budget,
     disk: Disk,
+}
+
+struct Run {
+    start: Cursor,
+    /// How much of it is read at once: its largest record, or a block of the file.
+    window: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +67,7 @@ impl<V: Data> Sorter<V> {
             order,
             runs: Vec::new(),
             memory: budget.reserve(),
-            share: budget.share,
+            budget: budget.clone(),
             disk: Disk::new(budget.folder.clone()),
         }
     }
@@ -90,30 +97,39 @@ impl<V: Data> Sorter<V> {
             let heap = end - middle + BYTES_PER_PART * self.encoder.take_parts();
             self.overhead += size_of::<(V, Entry)>() * 3 / 2 + heap;
         }
-        let is_full = end + self.overhead >= (self.share / 8).clamp(1 << 10, MAX_RUN_BYTES);
+        let is_full = end + self.overhead >= (self.budget.share / 8).clamp(1 << 10, MAX_RUN_BYTES);
         if is_full { self.end_run() } else { Ok(()) }
     }
 
     pub(crate) fn finish(mut self) -> Result<Sorted<V>, Error> {
         self.end_run()?;
         let (dictionary, block) = (Rc::clone(self.encoder.dictionary()), self.block());
-        let sorted = |runs| Sorted::new(runs, Rc::clone(&dictionary), self.order.clone());
-        // Each run that is read from the file takes two blocks.
-        let most = (self.share / 8 / block).max(8);
-        while self.runs.iter().filter(|run| run.is_on_disk()).count() > most {
-            let mut merged = Vec::new();
-            for runs in self.runs.chunks(most) {
-                let mut run = RunWriter::on(&mut self.disk);
-                rewrite(&sorted(runs.to_vec()), &mut self.encoder, &mut run)?;
-                merged.push(run.finish(block)?);
+        let reader = Rc::new(Reader { dictionary, status: Arc::clone(&self.budget.status) });
+        let sorted = |runs: &[Run]| {
+            let starts = runs.iter().map(|run| run.start.clone()).collect();
+            Sorted::new(starts, Rc::clone(&reader), self.order.clone())
+        };
+        // Each run that is read from the file takes two windows.
+        let room = (self.budget.share / 8).max(8 * block);
+        while read_together(&self.runs, room) < self.runs.len() {
+            // With a file of its own, each pass frees that of the last.
+            let mut disk = Disk::new(self.budget.folder.clone());
+            let mut rest = &*mem::take(&mut self.runs);
+            while !rest.is_empty() {
+                let (runs, later) = rest.split_at(read_together(rest, room));
+                let mut run = RunWriter::on(&mut disk);
+                rewrite(&sorted(runs), &mut self.encoder, &mut run)?;
+                let window = runs.iter().fold(block, |most, run| most.max(run.window));
+                self.runs.push(Run { start: run.finish(block)?, window });
+                rest = later;
             }
-            self.runs = merged;
+            self.disk = disk;
         }
-        Ok(sorted(self.runs).holding(self.memory))
+        Ok(sorted(&self.runs).holding(self.memory))
     }
 
     fn block(&self) -> usize {
-        (self.share >> 11).clamp(1 << 10, 64 << 10)
+        (self.budget.share >> 11).clamp(1 << 10, 64 << 10)
     }
 
     fn end_run(&mut self) -> Result<(), Error> {
@@ -150,12 +166,25 @@ impl<V: Data> Sorter<V> {
                 group.iter().try_for_each(|own| run.frame(&[value(own)]))
             })?;
         }
-        self.runs.push(run.finish(block)?);
+        let largest = self.entries.iter().map(|own| (own.end - own.key) as usize).max();
+        let start = run.finish(block)?;
+        let window = largest.unwrap_or(0).max(if start.is_on_disk() { block } else { 0 });
+        self.runs.push(Run { start, window });
         self.encoder.bytes().clear();
         self.entries.clear();
         self.overhead = 0;
         Ok(())
     }
+}
+
+/// How many of the first runs have `room` for their windows, beside the largest. It is two at least.
+fn read_together(runs: &[Run], room: usize) -> usize {
+    let (mut total, mut largest) = (0, 0);
+    let fits = |&(index, run): &(usize, &Run)| {
+        (total, largest) = (total + run.window, largest.max(run.window));
+        index < 2 || total - largest <= room
+    };
+    runs.iter().enumerate().take_while(fits).count()
 }
 
 #[inline]

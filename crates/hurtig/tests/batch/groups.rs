@@ -170,3 +170,19 @@ fn results_that_become_rules_come_before_the_data() {
     run(env);
     assert_same(&kept.take(), &Vec::from_iter((1..10_000).step_by(2)));
 }
+
+#[test]
+fn time_starts_anew_after_a_bounded_operator() {
+    for chaining in [true, false] {
+        let env = laid_out((1, "1mb", chaining));
+        let timed = |times: Stream<Timestamp>| {
+            times.assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |time| *time)
+        };
+        let passed = timed(env.from_iter((0..5_000).rev())).key_by(|_| ()).into_stream();
+        let seconds = TumblingWindows::of(std::time::Duration::from_secs(1));
+        let lasts = timed(passed.sort_by("sort", Ord::cmp)).window_all(seconds).max("last", |n| n);
+        let lasts = lasts.collect();
+        assert_eq!(run(env).late_records(), 0);
+        assert_eq!(lasts.take(), [999, 1_999, 2_999, 3_999, 4_999]);
+    }
+}

@@ -99,3 +99,31 @@ fn a_stream_joins_itself_and_its_own_aggregate() {
         assert_eq!(right.take(), [60_000]);
     }
 }
+
+#[test]
+fn unions_are_joined_grouped_and_sorted_on_disk_by_two_processes() {
+    let Some(member) = Member::current() else { return Member::run(2, "", &Scratch::new()) };
+    let env = member.environment(2, &[("taskmanager.memory.managed.size", "64kb")]);
+    let side =
+        |keys, seed| Vec::from_iter((0..2_000).map(|n| (format!("{}", mix(n, seed) % keys), n)));
+    let (left, right) = (side(1_500, 1), side(1_000, 2));
+    let [a, b] = [&left, &right].map(|side| {
+        let shuffled = env.from_elements(side[..700].to_vec()).key_by(|pair| pair.1).into_stream();
+        shuffled.union(env.from_elements(side[700..].to_vec())).key_by_ref(|(key, _)| key)
+    });
+    let (joined, value) = (|| a.clone().equi_join(b.clone()), |own: Option<&Pair>| Some(own?.1));
+    let full = joined().full_outer("full", move |a, b| (value(a), value(b)));
+    let full = full.sort_by("sort", Ord::cmp).collect();
+    let inner = joined().broadcast_right().inner("inner", |_, _| ()).count("pairs").collect();
+    let sizes = joined().co_group("both", |key, a, _, out| emit(out, (key, a.count() as u64)));
+    let (sizes, counts) = (sizes.filter(|own| own.1 > 0).collect(), a.grouped().count("count"));
+    let counts = counts.collect();
+    run(env);
+
+    let all = model(&left, &right);
+    assert_same(&full.take(), &all);
+    assert_eq!(inner.take(), [all.iter().filter(|own| own.0.and(own.1).is_some()).count() as u64]);
+    let expected = co_grouped(&left, &[]).into_iter().map(|(key, own)| (key, own.0.len() as u64));
+    let expected = Vec::from_iter(expected);
+    [sizes, counts].iter().for_each(|own| assert_same(&own.take_sorted(), &expected));
+}

@@ -9,6 +9,7 @@ mod joins;
 mod mistakes;
 mod mode;
 mod recovery;
+mod spilling;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -62,3 +62,33 @@ fn an_endless_job_takes_checkpoints_once_its_bounded_part_has_ended_and_does_not
     };
     [2, 3, 4].into_iter().for_each(attempt);
 }
+
+#[test]
+fn an_operator_that_has_let_go_of_its_records_refuses_new_input() {
+    type Sum = fn(KeyedStream<(), u64>) -> Stream<u64>;
+    let rolling: Sum = |numbers| numbers.sum("sum", |n| n);
+    let grouped: Sum = |numbers| numbers.grouped().sum("sum", |n| n);
+    for (first_mode, sum) in [("batch", rolling), ("streaming", grouped)] {
+        let scratch = Scratch::new();
+        let (input, more) = (scratch.write("in", "1\n2\n"), scratch.write("more", "4\n"));
+        let attempt = |mode, has_more: bool| {
+            let state_dir = ("execution.checkpointing.dir", &*scratch.path("state"));
+            let env = configured(2, &[state_dir, ("execution.runtime-mode", mode)]);
+            let read = |path: &str, name: &str| {
+                let lines = env.read_text(TextSource::file(path).named(name));
+                lines.parse(fields::<(u64,)>).map(|own| own.0)
+            };
+            let mut numbers = read(&input, "old");
+            if has_more {
+                numbers = numbers.union(read(&more, "new"));
+            }
+            let sums = sum(numbers.key_by(|_| ())).collect();
+            outcome(env).map(|_| sums.take())
+        };
+        assert_eq!(attempt(first_mode, false).unwrap(), [3]);
+        assert_eq!(attempt("streaming", false).unwrap(), [0_u64; 0]);
+        for mode in ["streaming", "batch"] {
+            assert_says(attempt(mode, true).unwrap_err(), "kept nothing of its earlier input");
+        }
+    }
+}

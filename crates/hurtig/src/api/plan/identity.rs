@@ -55,6 +55,8 @@ impl Plan {
             info.is_reopened = is_fed && is_finished(index);
             info.is_seeded = self.seeded.contains(&index);
             info.goes_by_key = self.is_batch() && self.is_keyed(index) && !info.is_seeded;
+            info.spends_input =
+                info.goes_by_key || matches!(node.kind, Kind::Bounded { holds_records: true, .. });
             info.identity = identities[index].as_str().into();
             info.is_stateful = node.is_stateful() && !node.is_async();
             info.shares_name = node.is_function() && !node.is_stateful() && *info.name != node.name;

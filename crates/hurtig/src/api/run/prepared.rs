@@ -54,13 +54,13 @@ impl Prepared {
         plan.identify(&mut operators, manifest);
         let placement = plan.placement();
         plan.start_iterations(&mut operators, manifest);
-        // As in Flink, batch mode has the state of only one key at a time.
-        let has_cache = config.state_backend() == StateBackend::Disk && !plan.is_batch();
+        let has_cache = config.state_backend() == StateBackend::Disk;
         let (mut shares, mut holders) = (0, 0);
         for operator in &operators {
             let instances = placement.instances(operator.parallelism, 1).len();
             let (own, held) = plan.memory_shares(operator.node);
-            shares += instances * (own + held + usize::from(has_cache && operator.is_stateful));
+            let is_cached = has_cache && operator.is_stateful && !operator.goes_by_key;
+            shares += instances * (own + held + usize::from(is_cached));
             holders += instances * held;
         }
         let budget = config.managed_memory() as usize / shares.max(1);

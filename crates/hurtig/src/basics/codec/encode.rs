@@ -44,6 +44,9 @@ pub(super) struct Writer {
     /// A string or collection that would take `out` past this is refused, which sets the flag.
     pub(super) limit: usize,
     pub(super) has_overflowed: bool,
+    /// Whether it has met a negative zero or a NaN, and whether it writes 0 and the one `NAN` for those.
+    pub(super) has_odd_float: bool,
+    pub(super) evens_floats: bool,
 }
 
 const OWNER_PARTS: usize = 3;
@@ -71,7 +74,9 @@ fn string(out: &mut Vec<u8>, text: &str) {
 
 impl Writer {
     pub(super) fn new(out: Vec<u8>, shapes: Shapes) -> Self {
-        Self { out, shapes, depth: 0, parts: 0, limit: usize::MAX, has_overflowed: false }
+        let (has_overflowed, has_odd_float, evens_floats) = Default::default();
+        let limit = usize::MAX;
+        Self { out, shapes, depth: 0, parts: 0, limit, has_overflowed, has_odd_float, evens_floats }
     }
 
     /// Adds a value, or nothing.
@@ -197,6 +202,21 @@ macro_rules! fixed {
     )*};
 }
 
+macro_rules! floats {
+    ($($method:ident($type:ident) $tag:ident)*) => {$(
+        #[inline]
+        fn $method(self, mut value: $type) -> Result {
+            if value.is_nan() || value.to_bits() == $type::to_bits(-0.0) {
+                self.has_odd_float = true;
+                if self.evens_floats {
+                    value = if value.is_nan() { $type::NAN } else { 0.0 };
+                }
+            }
+            self.tagged(tag::$tag, &value.to_le_bytes())
+        }
+    )*};
+}
+
 impl<'a> ser::Serializer for &'a mut Writer {
     type Ok = ();
     type Error = Fault;
@@ -210,7 +230,7 @@ impl<'a> ser::Serializer for &'a mut Writer {
 
     widen!(serialize_u64: serialize_u8(u8) serialize_u16(u16) serialize_u32(u32));
     widen!(serialize_i64: serialize_i8(i8) serialize_i16(i16) serialize_i32(i32));
-    fixed!(serialize_f32(f32) F32 serialize_f64(f64) F64);
+    floats!(serialize_f32(f32) F32 serialize_f64(f64) F64);
     fixed!(serialize_u128(u128) U128 serialize_i128(i128) I128);
 
     #[inline]

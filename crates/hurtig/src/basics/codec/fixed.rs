@@ -1,6 +1,6 @@
 //! Values whose bytes mean the same wherever they are put, as those of stored state must.
 
-use std::{any::type_name, mem, rc::Rc};
+use std::{any::type_name, borrow::Borrow, mem, rc::Rc};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -33,6 +33,36 @@ impl FixedEncoder {
     pub(crate) fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
         self.writer.put(value)?;
         if self.writer.shapes.has_new() { self.learn() } else { Ok(()) }
+    }
+
+    /// Puts a `K` that is to be compared by its bytes. Most wrappers that make floats keys take the two
+    /// zeros as equal, and all NaNs too. If this one does, they get equal bytes.
+    #[inline]
+    pub(crate) fn put_key<K, Q>(&mut self, key: &Q) -> Result<(), Error>
+    where
+        K: DeserializeOwned + Borrow<Q>,
+        Q: Serialize + Eq + ?Sized,
+    {
+        let start = self.writer.out.len();
+        self.writer.has_odd_float = false;
+        self.put(key)?;
+        if self.writer.has_odd_float { self.even_out::<K, Q>(start, key) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn even_out<K, Q>(&mut self, start: usize, key: &Q) -> Result<(), Error>
+    where
+        K: DeserializeOwned + Borrow<Q>,
+        Q: Serialize + Eq + ?Sized,
+    {
+        let middle = self.writer.out.len();
+        self.writer.evens_floats = true;
+        let outcome = self.put(key);
+        self.writer.evens_floats = false;
+        let even = self.dictionary.take::<K>(&mut &self.writer.out[middle..]);
+        let is_equal = even.is_ok_and(|even| even.borrow() == key);
+        self.writer.out.drain(if is_equal { start..middle } else { middle..self.writer.out.len() });
+        outcome
     }
 
     /// Starts a sequence of the next `length` values.

@@ -66,10 +66,10 @@ pub(crate) fn open_groups<K: Key, T: Data, F: GroupFunction<K, T>>(
     (selector, order): (Selector<K, T>, Option<Order<T>>),
     open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {
-    let held = Held::new(&wiring.instance.job.spill, order);
-    let finish = |(held, function): &mut (Held<T>, F), ctx: &mut _, out: &mut _| {
+    let held = Held::new(&wiring.instance.budget(), order);
+    let finish = |(held, function): &mut (Held<T>, F), ctx: &mut _, out: &mut Collector<_>| {
         process_groups(&*held.end(false)?, function, ctx, out)?;
-        function.finish(ctx, out)
+        if out.is_stopping() { Ok(()) } else { function.finish(ctx, out) }
     };
     let operator = FunctionOperator::<_, Context, _>::open(wiring, |rt| Ok((held, open(rt)?)))?
         .batch_input(move |parts, batch| sort_batch(parts.function.0.sorter(), &*selector, batch))
@@ -83,12 +83,12 @@ pub(crate) fn open_partition<T: Data, F: GroupFunction<(), T>>(
     order: Option<Order<T>>,
     open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {
-    let held = Held::new(&wiring.instance.job.spill, order);
-    let finish = |(held, function): &mut (Held<T>, F), ctx: &mut _, out: &mut _| {
-        if !process_groups(&*held.end(false)?, function, ctx, out)? {
+    let held = Held::new(&wiring.instance.budget(), order);
+    let finish = |(held, function): &mut (Held<T>, F), ctx: &mut _, out: &mut Collector<_>| {
+        if !process_groups(&*held.end(false)?, function, ctx, out)? && !out.is_stopping() {
             function.process_group((), &mut Group::empty(), ctx, out)?;
         }
-        function.finish(ctx, out)
+        if out.is_stopping() { Ok(()) } else { function.finish(ctx, out) }
     };
     let operator = FunctionOperator::<_, Context, _>::open(wiring, |rt| Ok((held, open(rt)?)))?
         .batch_input(|parts, batch: &mut Batch<T>| {
@@ -132,7 +132,7 @@ pub(crate) fn open_co_group<K: Key, L: Data, R: Data, F: CoGroupFunction<K, L, R
     (left_key, right_key, stays): (Selector<K, L>, Selector<K, R>, [bool; 2]),
     open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {
-    let budget = wiring.instance.job.spill.divided(2);
+    let budget = wiring.instance.budget().divided(2);
     let left = wiring.keep_if(stays[0], 0, || Held::new(&budget, None))?;
     let right = wiring.keep_if(stays[1], 1, || Held::new(&budget, None))?;
     let open = |rt: &mut _| Ok(CoGroup { left, right, stays, function: open(rt)? });
@@ -160,7 +160,7 @@ impl<L: Data, R: Data, F> CoGroup<L, R, F> {
             left.check().and(right.check())?;
             outcome.map(|()| !out.is_stopping())
         })?;
-        self.function.finish(ctx, out)
+        if out.is_stopping() { Ok(()) } else { self.function.finish(ctx, out) }
     }
 }
 
