@@ -1,6 +1,7 @@
 //! Estimates the memory that values point to, by encoding one now and then.
 
 use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Dictionary, FixedEncoder};
 
@@ -43,7 +44,7 @@ impl Scale {
         self.samples += 1;
         self.mean += (heap as f64 - self.mean) / self.samples.min(MEMORY) as f64;
         // A fixed gap would never meet every second value, say.
-        let jitter = ((self.samples as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 58) as usize;
+        let jitter = (xxh3_64(&(self.samples as u64).to_le_bytes()) % 64) as usize;
         let gap = LEAST_GAP + jitter + parts.min(1 << 16) + (bytes >> 10);
         self.gap += if self.samples < MEMORY { 1 } else { gap };
     }
