@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use hurtig::prelude::*;
+use hurtig::{prelude::*, savepoint::SavepointWriter};
 use serde::{Deserialize, Serialize};
 
 use crate::{laid_out, support::*};
@@ -104,4 +104,37 @@ fn a_cancel_ends_a_group_that_is_being_read() {
     wait_until("the group is begun", || log.count("begun") == 1);
     cancel(job);
     assert_eq!(log.events(), ["begun", "0 more"]);
+}
+
+#[test]
+fn a_full_disk_fails_the_job_and_publishes_nothing() {
+    let scratch = Scratch::new();
+    let input = scratch.write("in", String::from_iter((0..20_000).map(|n| format!("w{n}\n"))));
+    let (output, memory) = (scratch.path("out"), "-Dtaskmanager.memory.managed.size=64kb");
+    let job = command("word_count", &["--input", &input, "--output", &output, "-p2", memory]);
+    let message = Process::start(&mut with_full_disk(&job)).finish().failure();
+    assert_says(message, "(see `io.tmp.dirs`)");
+    assert_eq!(scratch.names(), ["in"]);
+}
+
+#[test]
+fn seeded_state_goes_to_the_disk_backend_in_batch_mode() {
+    #[derive(Serialize, Deserialize)]
+    struct Seen {
+        #[serde(skip)]
+        is_fresh: bool,
+    }
+
+    let memory = ("taskmanager.memory.managed.size", "4kb");
+    let settings = [("execution.runtime-mode", "batch"), ("state.backend.type", "disk"), memory];
+    let (env, log) = (configured(1, &settings), Log::default());
+    let (own, keys) = (log.clone(), env.from_iter(0..10_000_u32).key_by(|n| n % 5_000));
+    let seen = keys.map_with_state("seen", move |seen: &mut Option<Seen>, _| {
+        if let Some(Seen { is_fresh: false }) = seen.replace(Seen { is_fresh: true }) {
+            own.add("read back");
+        }
+    });
+    seen.seed();
+    SavepointWriter::new().write(env, Scratch::new().path("saved")).unwrap();
+    assert!(log.count("read back") > 0);
 }
