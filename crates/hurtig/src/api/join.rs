@@ -299,12 +299,12 @@ impl<K: Key, L, R> KeySelector<K, Either<L, R>> for EitherKey<K, L, R> {
         &self,
         records: &[Either<L, R>],
         hashes: &[KeyHash],
-        table: &KeyTable<K>,
+        (table, guesses): (&KeyTable<K>, &[KeySlot]),
         slots: &mut Vec<Option<KeySlot>>,
     ) {
-        slots.extend(
-            records.iter().zip(hashes).map(|(record, &hash)| table.get(hash, &self.key(record))),
-        );
+        let all = records.iter().zip(hashes).zip(guesses);
+        slots
+            .extend(all.map(|((record, &hash), &guess)| table.get(hash, &self.key(record), guess)));
     }
 
     fn key(&self, record: &Either<L, R>) -> K {

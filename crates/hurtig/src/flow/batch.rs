@@ -121,7 +121,11 @@ impl Codec {
             },
             weigh: |batch, scale| {
                 let Batch { records, labels } = batch.typed_ref::<T>();
-                size_of::<Batch<T>>() + scale.weigh(records) + size_of_val(&*labels.hashes)
+                let unused = (records.capacity() - records.len()) * size_of::<T>();
+                let labels = size_of_val(&*labels.hashes)
+                    + size_of_val(&*labels.times)
+                    + size_of_val(&*labels.lines);
+                size_of::<Batch<T>>() + scale.weigh(records) + unused + labels
             },
         }
     }

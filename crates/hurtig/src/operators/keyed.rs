@@ -32,12 +32,12 @@ pub(crate) trait KeySelector<K, T>: Send + Sync {
         table: &mut KeyTable<K>,
         slots: &mut Vec<KeySlot>,
     );
-    /// Like `resolve`, and adds no key.
+    /// Like `resolve`, with a guess at each slot, and adds no key.
     fn find(
         &self,
         records: &[T],
         hashes: &[KeyHash],
-        table: &KeyTable<K>,
+        guesses: (&KeyTable<K>, &[KeySlot]),
         slots: &mut Vec<Option<KeySlot>>,
     );
     fn key(&self, record: &T) -> K;
@@ -66,12 +66,11 @@ impl<K: Key, T, F: Fn(&T) -> K + Send + Sync> KeySelector<K, T> for OwnedKey<F> 
         &self,
         records: &[T],
         hashes: &[KeyHash],
-        table: &KeyTable<K>,
+        (table, guesses): (&KeyTable<K>, &[KeySlot]),
         slots: &mut Vec<Option<KeySlot>>,
     ) {
-        slots.extend(
-            records.iter().zip(hashes).map(|(record, &hash)| table.get(hash, &self.0(record))),
-        );
+        let all = records.iter().zip(hashes).zip(guesses);
+        slots.extend(all.map(|((record, &hash), &guess)| table.get(hash, &self.0(record), guess)));
     }
 
     fn key(&self, record: &T) -> K {
@@ -113,12 +112,11 @@ where
         &self,
         records: &[T],
         hashes: &[KeyHash],
-        table: &KeyTable<K>,
+        (table, guesses): (&KeyTable<K>, &[KeySlot]),
         slots: &mut Vec<Option<KeySlot>>,
     ) {
-        slots.extend(
-            records.iter().zip(hashes).map(|(record, &hash)| table.get(hash, self.0(record))),
-        );
+        let all = records.iter().zip(hashes).zip(guesses);
+        slots.extend(all.map(|((record, &hash), &guess)| table.get(hash, self.0(record), guess)));
     }
 
     fn key(&self, record: &T) -> K {

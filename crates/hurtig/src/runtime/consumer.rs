@@ -87,7 +87,9 @@ impl<'a, 'c> Consumer<'a, 'c> {
             &self.inputs,
             self.stage.inputs.iter().any(|own| own.repeats && own.role != Role::Data),
         );
-        let gate = |is_needed: bool| is_needed.then(|| Gate::new(&self.graph.spill.folder));
+        let gate = |is_needed: bool| {
+            is_needed.then(|| Gate::new(&self.graph.spill, self.stage.is_blocking))
+        };
         self.rules_gate = gate(!inputs.all(Notice::End, |role| role < Role::Rules));
         self.data_gate = gate(repeats || !inputs.all(Notice::End, |role| role < Role::Data));
         self.show_gates();

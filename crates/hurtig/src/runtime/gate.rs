@@ -1,12 +1,9 @@
-//! Input that has to wait for a broadcast variable or for rules.
+//! Input that has to wait for a broadcast variable, for rules or for a join's table.
 //!
 //! Usually its source is not read in the meantime, and nothing ends up here. But a source that
 //! also feeds what is awaited must go on, and its records then wait in a temporary file.
 
-use std::{
-    io::{self, BufReader, BufWriter, Read, Seek, Write},
-    path::Path,
-};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use tempfile::SpooledTempFile;
 
@@ -15,9 +12,12 @@ use super::{
     parcel::{Arrival, Notice, Parcel},
     stamp::Stamp,
 };
-use crate::basics::{
-    codec,
-    error::{Error, Result},
+use crate::{
+    basics::{
+        codec::{self, Scale},
+        error::{Error, Result},
+    },
+    spill::{Budget, Reservation},
 };
 
 /// Less than this stays in memory.
@@ -25,6 +25,9 @@ const MEMORY_BYTES: usize = 1 << 20;
 
 /// Parcels in the order of their arrival. The file has no name, so it never outlives the process.
 pub(super) struct Gate {
+    /// The first ones as they are, for as long as there is memory for that.
+    in_memory: Vec<(Stamp, Arrival)>,
+    memory: Option<(Reservation, Scale)>,
     file: BufWriter<SpooledTempFile>,
     held: u64,
 }
@@ -33,14 +36,28 @@ pub(super) struct Gate {
 type Header = (Stamp, usize, usize, Option<Notice>);
 
 impl Gate {
-    pub(super) fn new(temp_dir: &Path) -> Self {
+    /// Only a stage that `is_blocking` has a claim on the budget.
+    pub(super) fn new(budget: &Budget, is_blocking: bool) -> Self {
         Self {
-            file: BufWriter::new(tempfile::spooled_tempfile_in(MEMORY_BYTES, temp_dir)),
+            in_memory: Vec::new(),
+            memory: is_blocking.then(|| (budget.reserve(), Scale::new())),
+            file: BufWriter::new(tempfile::spooled_tempfile_in(MEMORY_BYTES, &budget.folder)),
             held: 0,
         }
     }
 
     pub(super) fn hold(&mut self, inputs: &[Input], position: Stamp, arrival: Arrival) -> Result {
+        if let Some((memory, scale)) = self.memory.as_mut().filter(|_| self.held == 0) {
+            let bytes = match &arrival.parcel {
+                Parcel::Notice(_) => 0,
+                Parcel::Bytes(bytes) => bytes.capacity(),
+                Parcel::Records(batch) => (inputs[arrival.input].codec().weigh)(&**batch, scale),
+            };
+            if memory.grow(size_of::<(Stamp, Arrival)>() + bytes) {
+                self.in_memory.push((position, arrival));
+                return Ok(());
+            }
+        }
         let Arrival { input, sender, parcel } = arrival;
         let (mut header, mut records) = (Vec::new(), Vec::new());
         let notice = match parcel {
@@ -70,8 +87,12 @@ impl Gate {
     ) -> Result<impl Iterator<Item = Result<(Stamp, Arrival)>>> {
         let mut file = self.file.into_inner().map_err(|error| disk_error(error.into_error()))?;
         file.rewind().map_err(disk_error)?;
-        let mut file = BufReader::new(file);
-        Ok((0..self.held).map(move |_| {
+        let (mut file, memory) = (BufReader::new(file), self.memory);
+        let in_memory = self.in_memory.into_iter().map(move |held| {
+            let _until_the_end = &memory;
+            Ok(held)
+        });
+        Ok(in_memory.chain((0..self.held).map(move |_| {
             let (position, input, sender, notice) =
                 codec::decode::<Header>(&read_frame(&mut file)?)?;
             let records = read_frame(&mut file)?;
@@ -80,7 +101,7 @@ impl Gate {
                 None => Parcel::Records((inputs[input].codec().decode)(&records)?),
             };
             Ok((position, Arrival { input, sender, parcel }))
-        }))
+        })))
     }
 }
 

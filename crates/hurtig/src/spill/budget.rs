@@ -1,8 +1,8 @@
 //! Shares a process's memory among those that hold records.
 //!
 //! An even split would have one large table spill while the memory of ten small ones lay idle. So only
-//! a holder's buffers are sized by its even *share*, and take a quarter of it. What it holds comes from
-//! a pool, first come first served, and another quarter of its share is always granted.
+//! a holder's buffers are sized by its even *share*, and take up to a quarter of it. What it holds comes from
+//! a pool, first come first served, and an eighth of its share is always granted.
 
 use std::{
     path::PathBuf,
@@ -15,7 +15,7 @@ use std::{
 use crate::flow::TaskStatus;
 
 /// A solution set is read at random, so it needs memory most. It has this many shares to itself.
-pub(crate) const SOLUTION_SHARES: usize = 3;
+pub(crate) const SOLUTION_SHARES: usize = 2;
 
 /// The memory of one holder of records, and where the rest goes.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub(crate) struct Reservation {
 
 impl Budget {
     pub(crate) fn new(share: usize, holders: usize, folder: PathBuf) -> Self {
-        let pool = Pool { size: share * holders / 4 * 3, taken: AtomicUsize::new(0) };
+        let pool = Pool { size: share * holders / 8 * 7, taken: AtomicUsize::new(0) };
         Self { share, folder, pool: Arc::new(pool), status: Arc::default() }
     }
 
@@ -56,7 +56,7 @@ impl Budget {
     }
 
     pub(crate) fn reserve(&self) -> Reservation {
-        Reservation { pool: Arc::clone(&self.pool), bytes: 0, granted: self.share / 4 }
+        Reservation { pool: Arc::clone(&self.pool), bytes: 0, granted: self.share / 8 }
     }
 }
 
@@ -95,11 +95,11 @@ mod tests {
 
     #[test]
     fn one_holder_may_take_the_pool_but_starves_no_other() {
-        let budget = Budget::new(100, 4, PathBuf::new());
+        let budget = Budget::new(80, 4, PathBuf::new());
         let (mut large, mut small) = (budget.reserve(), budget.reserve());
-        assert!(large.resize(300) && !large.grow(1));
-        assert!(small.resize(25) && !small.grow(1));
+        assert!(large.resize(280) && !large.grow(1));
+        assert!(small.resize(10) && !small.grow(1));
         drop(large);
-        assert!(small.resize(300) && !small.grow(1));
+        assert!(small.resize(280) && !small.grow(1));
     }
 }

@@ -53,14 +53,15 @@ impl Spool {
         if batch.len() == 0 {
             return Ok(());
         }
-        let bytes = (self.codec.weigh)(batch, &mut self.scale);
+        let mut batch = batch.split_off(0);
+        let bytes = (self.codec.weigh)(&*batch, &mut self.scale);
         self.is_full = self.is_full || !self.memory.grow(bytes);
         if !self.is_full {
-            self.in_memory.push(batch.split_off(0));
+            self.in_memory.push(batch);
             return Ok(());
         }
-        if !self.unwritten.as_mut().is_some_and(|own| own.absorb(batch)) {
-            self.unwritten = Some(batch.split_off(0));
+        if !self.unwritten.as_mut().is_some_and(|own| own.absorb(&mut *batch)) {
+            self.unwritten = Some(batch);
         }
         self.unwritten_bytes += bytes;
         let is_large = self.unwritten_bytes > self.budget.share / 16;

@@ -3,7 +3,7 @@
 //! This is a plain linear-probing table, and not a library's, because a batch of look-ups is only
 //! fast if their cache lines can be prefetched. It holds no keys, so growing touches none.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, hint::select_unpredictable};
 
 use branches::prefetch_read_data;
 
@@ -11,6 +11,9 @@ use super::KeySlot;
 use crate::basics::key_hash::KeyHash;
 
 const MIN_BUCKETS: usize = 64;
+
+/// In a table that is half full, 24 keys in 25 are this close to their home.
+const GUESSED_BUCKETS: usize = 4;
 
 /// A table up to this size is kept sparse: it fits the cache anyway, and a look-up that needs a
 /// second probe costs a mispredicted branch.
@@ -67,6 +70,21 @@ impl Index {
     #[inline]
     pub(super) fn prefetch(&self, hash: KeyHash) {
         prefetch_read_data::<_, 0>(self.buckets.as_ptr().wrapping_add(self.home(hash)));
+    }
+
+    /// Nearly always the slot of a key with this hash, if there is one, and found without a branch.
+    #[inline]
+    pub(super) fn guess(&self, hash: KeyHash) -> KeySlot {
+        let first = self.home(hash).min(self.buckets.len() - GUESSED_BUCKETS);
+        let buckets = self.buckets[first..][..GUESSED_BUCKETS].iter();
+        buckets.fold(0, |slot, own| select_unpredictable(own.hash == hash, own.slot, slot))
+    }
+
+    #[inline]
+    pub(super) fn prefetch_guess(&self, hash: KeyHash) {
+        let home = self.buckets.as_ptr().wrapping_add(self.home(hash));
+        prefetch_read_data::<_, 0>(home);
+        prefetch_read_data::<_, 0>(home.wrapping_add(GUESSED_BUCKETS - 1));
     }
 
     /// The first slot with this hash that `is_key` accepts.

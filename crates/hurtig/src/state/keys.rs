@@ -60,7 +60,7 @@ impl<K> KeyTable<K> {
     }
 
     /// Starts to load what the look-ups of these hashes will read.
-    pub(crate) fn prefetch(&self, hashes: &[KeyHash]) {
+    pub(super) fn prefetch(&self, hashes: &[KeyHash]) {
         if self.slots() <= CACHED_KEYS {
             return;
         }
@@ -110,13 +110,39 @@ impl<K> KeyTable<K> {
         self.index.find(hash, |slot| self.key(slot).is_some_and(|own| own.borrow() == key))
     }
 
-    /// The slot of a key, if it has one.
+    /// Lists a likely slot for each hash, and starts to load its key and what `prefetch` does.
+    #[inline]
+    pub(crate) fn guess(
+        &self,
+        hashes: &[KeyHash],
+        slots: &mut Vec<KeySlot>,
+        prefetch: impl Fn(KeySlot),
+    ) {
+        hashes.iter().for_each(|&hash| self.index.prefetch_guess(hash));
+        slots.clear();
+        slots.extend(hashes.iter().map(|&hash| {
+            let slot = self.index.guess(hash);
+            prefetch_read_data::<_, 0>(self.keys.as_ptr().wrapping_add(slot as usize));
+            prefetch(slot);
+            slot
+        }));
+    }
+
+    /// The slot of a key, if it has one. It is probably the `guess`.
     #[inline(always)]
-    pub(crate) fn get<Q: Eq + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<KeySlot>
+    pub(crate) fn get<Q: Eq + ?Sized>(
+        &self,
+        hash: KeyHash,
+        key: &Q,
+        guess: KeySlot,
+    ) -> Option<KeySlot>
     where
         K: Borrow<Q>,
     {
-        self.find(hash, key).ok()
+        match self.keys.get(guess as usize) {
+            Some(Some((own, _))) if own.borrow() == key => Some(guess),
+            _ => self.find(hash, key).ok(),
+        }
     }
 
     /// Keeps the memory.

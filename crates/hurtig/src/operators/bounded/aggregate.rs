@@ -4,7 +4,11 @@ use std::{mem, sync::Arc};
 
 use branches::prefetch_read_data;
 
-use super::{Summary, sort_batch};
+use super::{
+    Summary,
+    look_up::{CHUNK, LookUp},
+    sort_batch,
+};
 use crate::{
     basics::{
         codec::Scale,
@@ -14,10 +18,7 @@ use crate::{
     },
     flow::{Batch, Operator},
     functions::{Collector, Context, RuntimeContext},
-    operators::{
-        FunctionOperator, Hooks, KeySelector, Wiring,
-        keyed::{LOOK_AHEAD, hash_batch},
-    },
+    operators::{FunctionOperator, Hooks, KeySelector, Wiring, keyed::hash_batch},
     spill::{Budget, Reservation, Sorter},
     state::{KeySlot, KeyTable},
 };
@@ -33,7 +34,7 @@ struct Summaries<K, T, S: Summary<T>> {
     summary: Arc<S>,
     keys: KeyTable<K>,
     kept: Vec<S::Kept>,
-    slots: Vec<KeySlot>,
+    look_up: LookUp,
     scale: Scale,
     observed: usize,
 }
@@ -45,25 +46,21 @@ impl<K: Key, T: Data, S: Summary<T>> Summaries<K, T, S> {
             summary: Arc::clone(summary),
             keys: KeyTable::new(),
             kept: Vec::new(),
-            slots: Vec::new(),
+            look_up: LookUp::default(),
             scale: Scale::new(),
             observed: 0,
         }
     }
 
     fn add(&mut self, Batch { records, labels }: &mut Batch<T>) -> Result {
-        let Self { selector, summary, keys, kept, slots, .. } = self;
+        let Self { selector, summary, keys, kept, look_up, .. } = self;
         let mut records = records.drain(..);
-        for hashes in labels.hashes.chunks(LOOK_AHEAD) {
-            slots.clear();
-            keys.prefetch(hashes);
-            selector.resolve(records.as_slice(), hashes, keys, slots);
+        for hashes in labels.hashes.chunks(CHUNK) {
+            let prefetch =
+                |slot| prefetch_read_data::<_, 0>(kept.as_ptr().wrapping_add(slot as usize));
+            let slots =
+                look_up.resolve((&**selector, keys), (records.as_slice(), hashes), prefetch);
             kept.resize_with(keys.slots(), Default::default);
-            if keys.state_exceeds_cache() {
-                slots
-                    .iter()
-                    .for_each(|&slot| prefetch_read_data::<_, 0>(&raw const kept[slot as usize]));
-            }
             for (&slot, record) in slots.iter().zip(records.by_ref()) {
                 summary.add(&mut kept[slot as usize], record)?;
             }
@@ -105,6 +102,8 @@ struct Aggregate<K, T, S: Summary<T>> {
     overflow: Option<Sorter<T>>,
     memory: Reservation,
     budget: Budget,
+    /// Whether it is used again in the next superstep, which then need not grow a table.
+    stays: bool,
 }
 
 /// Its input is partitioned by the key.
@@ -112,13 +111,16 @@ pub(crate) fn open_aggregate<K: Key, T: Data, S: Summary<T>>(
     wiring: Wiring,
     (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
 ) -> Result<Box<dyn Operator>> {
-    let (table, budget) = (Summaries::new(selector, summary), wiring.instance.job.spill.clone());
-    let open = |_: &mut RuntimeContext| {
-        Ok(Aggregate { table, overflow: None, memory: budget.reserve(), budget })
-    };
-    let operator = FunctionOperator::<_, Context, T>::open(wiring, open)?
-        .batch_input(|parts, batch| parts.function.add(batch))
-        .hooks(Hooks { finish: |own, _, out| own.finish(out), ..Hooks::NONE });
+    let (budget, stays) =
+        (wiring.instance.job.spill.clone(), wiring.instance.operator.iteration.is_some());
+    let aggregate = wiring.keep_if(stays, 0, || {
+        let (table, memory) = (Summaries::new(selector, summary), budget.reserve());
+        Aggregate { table, overflow: None, memory, budget, stays }
+    })?;
+    let operator =
+        FunctionOperator::<_, Context, T>::open(wiring, |_: &mut RuntimeContext| Ok(aggregate))?
+            .batch_input(|parts, batch| parts.function.borrow_mut().add(batch))
+            .hooks(Hooks { finish: |own, _, out| own.borrow_mut().finish(out), ..Hooks::NONE });
     Ok(operator.boxed())
 }
 
@@ -128,7 +130,7 @@ impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
             return sort_batch(sorter, &*self.table.selector, batch);
         }
         self.table.add(batch)?;
-        if !self.memory.resize(self.table.bytes()) {
+        if !self.memory.resize(self.table.bytes().max(self.memory.bytes())) {
             let sorter = self.overflow.insert(Sorter::new(&self.budget, None));
             let empty = Summaries::new(&self.table.selector, &self.table.summary);
             mem::replace(&mut self.table, empty).drain(|(hash, key), record| {
@@ -141,9 +143,12 @@ impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
 
     fn finish(&mut self, out: &mut Collector<T>) -> Result {
         let Some(sorter) = self.overflow.take() else {
-            let empty = Summaries::new(&self.table.selector, &self.table.summary);
-            let _memory = mem::replace(&mut self.memory, self.budget.reserve());
-            return mem::replace(&mut self.table, empty).drain(|_, record| Ok(emit(out, record)));
+            self.table.drain(|_, record| Ok(emit(out, record)))?;
+            if !self.stays {
+                self.table = Summaries::new(&self.table.selector, &self.table.summary);
+                self.memory.resize(0);
+            }
+            return Ok(());
         };
         let (sorted, summary) = (sorter.finish()?, &self.table.summary);
         let mut groups = sorted.groups()?;
@@ -177,12 +182,18 @@ pub(crate) fn open_combiner<K: Key, T: Data, S: Summary<T>>(
     wiring: Wiring,
     (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
 ) -> Result<Box<dyn Operator>> {
-    let (table, limit) = (Summaries::new(selector, summary), wiring.instance.job.spill.share / 4);
-    let combiner = Combiner { table, added: 0, bypass: 0, limit: limit.min(COMBINER_BYTES) };
+    let limit = (wiring.instance.job.spill.share / 4).min(COMBINER_BYTES);
+    // What it has learnt about its input holds for the next superstep too.
+    let combiner = wiring.keep_if(wiring.instance.operator.iteration.is_some(), 0, || {
+        Combiner { table: Summaries::new(selector, summary), added: 0, bypass: 0, limit }
+    })?;
     let operator =
         FunctionOperator::<_, Context, T>::open(wiring, |_: &mut RuntimeContext| Ok(combiner))?
-            .batch_input(|parts, batch| parts.function.add(batch, &mut parts.out))
-            .hooks(Hooks { finish: |own, _, out| own.flush(out), ..Hooks::NONE });
+            .batch_input(|parts, batch| parts.function.borrow_mut().add(batch, &mut parts.out))
+            .hooks(Hooks {
+                finish: |own, _, out| own.borrow_mut().flush(out).map(drop),
+                ..Hooks::NONE
+            });
     Ok(operator.boxed())
 }
 
@@ -196,10 +207,15 @@ impl<K: Key, T: Data, S: Summary<T>> Combiner<K, T, S> {
         self.added += batch.records.len();
         hash_batch(&*self.table.selector, batch)?;
         self.table.add(batch)?;
-        if self.table.bytes() > self.limit { self.flush(out) } else { Ok(()) }
+        if self.table.bytes() > self.limit {
+            let (added, made) = self.flush(out)?;
+            self.bypass = if 2 * made > added { BYPASS_FACTOR * added } else { 0 };
+        }
+        Ok(())
     }
 
-    fn flush(&mut self, out: &mut Collector<T>) -> Result {
+    /// Returns how many records the table has taken, and how many it has made.
+    fn flush(&mut self, out: &mut Collector<T>) -> Result<(usize, usize)> {
         let (selector, mut made) = (Arc::clone(&self.table.selector), 0);
         self.table.drain(|(hash, _), record| {
             let mut now = [hash];
@@ -207,9 +223,7 @@ impl<K: Key, T: Data, S: Summary<T>> Combiner<K, T, S> {
             made += 1;
             if now == [hash] { Ok(emit(out, record)) } else { Err(CHANGED_KEY.into()) }
         })?;
-        let added = mem::take(&mut self.added);
-        self.bypass = if 2 * made > added { BYPASS_FACTOR * added } else { 0 };
-        Ok(())
+        Ok((mem::take(&mut self.added), made))
     }
 }
 

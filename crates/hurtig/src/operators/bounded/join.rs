@@ -6,7 +6,11 @@ use std::{cell::RefCell, mem, rc::Rc, sync::Arc};
 
 use branches::prefetch_read_data;
 
-use super::{group::Held, sort_batch};
+use super::{
+    group::Held,
+    look_up::{CHUNK, LookUp},
+    sort_batch,
+};
 use crate::{
     basics::{
         codec::Scale,
@@ -15,10 +19,7 @@ use crate::{
     },
     flow::{Batch, Operator},
     functions::{Collector, Context, RuntimeContext},
-    operators::{
-        FunctionOperator, Hooks, KeySelector, Wiring,
-        keyed::{LOOK_AHEAD, hash_batch},
-    },
+    operators::{FunctionOperator, Hooks, KeySelector, Wiring, keyed::hash_batch},
     spill::{Budget, Reservation, Sorted, pair_up},
     state::{KeySlot, KeyTable},
 };
@@ -45,6 +46,7 @@ struct Table<K, B> {
     starts: Vec<u32>,
     memory: Reservation,
     scale: Scale,
+    look_up: LookUp,
     overflow: Option<Held<B>>,
 }
 
@@ -53,10 +55,11 @@ struct Join<K, P, B, F> {
     table: Rc<RefCell<Table<K, B>>>,
     /// By slot, if the rows without a partner are wanted.
     is_matched: Vec<bool>,
-    found: Vec<Option<KeySlot>>,
+    look_up: LookUp,
     /// Those that wait because the table has overflowed.
     probes: Held<P>,
     budget: Budget,
+    is_in_iteration: bool,
 }
 
 pub(crate) fn open_join<K: Key, P: Data, B: Data, U: Send + 'static, F>(
@@ -67,9 +70,18 @@ where
     F: Fn(Option<&P>, Option<&B>) -> U + 'static,
 {
     let budget = wiring.instance.job.spill.clone();
-    let table = wiring.keep_if(rules.table_stays, 0, || Table::new(&budget))?;
+    let is_in_iteration = wiring.instance.operator.iteration.is_some();
+    let table = wiring.keep_if(is_in_iteration, 0, || Table::new(&budget))?;
     let (rules, probes) = (Arc::clone(rules), Held::new(&budget.divided(2), None));
-    let join = Join { rules, table, is_matched: Vec::new(), found: Vec::new(), probes, budget };
+    let join = Join {
+        rules,
+        table,
+        is_matched: Vec::new(),
+        look_up: LookUp::default(),
+        probes,
+        budget,
+        is_in_iteration,
+    };
     let operator =
         FunctionOperator::<_, Context, U>::open(wiring, |_: &mut RuntimeContext| Ok(join))?
             .batch_input(|parts, batch| parts.function.probe(batch, &mut parts.out))
@@ -84,13 +96,14 @@ where
 
 impl<K: Key, B: Data> Table<K, B> {
     fn new(budget: &Budget) -> Self {
-        let ((gathered, rows, starts), memory) = (Default::default(), budget.reserve());
+        let ((gathered, rows, starts, look_up), memory) = (Default::default(), budget.reserve());
         Self {
             keys: KeyTable::new(),
             gathered,
             rows,
             starts,
             memory,
+            look_up,
             scale: Scale::new(),
             overflow: None,
         }
@@ -106,17 +119,20 @@ impl<K: Key, B: Data> Table<K, B> {
             return sort_batch(held.sorter(), selector, batch);
         }
         let (Batch { records, labels }, keys_before) = (batch, self.keys.slots());
-        let mut slots = Vec::with_capacity(records.len());
-        for (records, hashes) in records.chunks(LOOK_AHEAD).zip(labels.hashes.chunks(LOOK_AHEAD)) {
-            self.keys.prefetch(hashes);
-            selector.resolve(records, hashes, &mut self.keys, &mut slots);
-        }
         let row_bytes = self.scale.weigh(records) + records.len() * size_of::<(KeySlot, [B; 0])>();
+        let mut records = records.drain(..);
+        for hashes in labels.hashes.chunks(CHUNK) {
+            let slots = self.look_up.resolve(
+                (selector, &mut self.keys),
+                (records.as_slice(), hashes),
+                |_| {},
+            );
+            self.gathered.extend(slots.iter().copied().zip(records.by_ref()));
+        }
         // A key is taken to point to no more than its row does.
         let key_heap = usize::from(mem::needs_drop::<K>()) * self.scale.heap_bytes();
         let key_bytes =
             (self.keys.slots() - keys_before) * (KeyTable::<K>::BYTES_PER_KEY + 4 + key_heap);
-        self.gathered.extend(slots.into_iter().zip(records.drain(..)));
         if !self.memory.grow(row_bytes + key_bytes) || self.gathered.len() > 1 << 31 {
             let Self { keys, gathered, memory: _memory, .. } =
                 mem::replace(self, Self::new(budget));
@@ -127,6 +143,15 @@ impl<K: Key, B: Data> Table<K, B> {
             }
         }
         Ok(())
+    }
+
+    /// If it `comes_again`, its index keeps its size, so that it need not grow again.
+    fn clear(&mut self, comes_again: bool, budget: &Budget) {
+        let Self { mut keys, .. } = mem::replace(self, Self::new(budget));
+        if comes_again {
+            keys.clear();
+            self.keys = keys;
+        }
     }
 
     /// Puts the rows of each key together, unless that has been done.
@@ -140,20 +165,13 @@ impl<K: Key, B: Data> Table<K, B> {
             *end += rows.len() as u32;
             Some(*end)
         });
-        self.starts = [0].into_iter().chain(ends).collect();
+        self.starts.extend([0].into_iter().chain(ends));
         self.rows = gathered.into_iter().map(|(_, row)| row).collect();
     }
 
     #[inline]
     fn rows_of(&self, slot: KeySlot) -> &[B] {
         &self.rows[self.starts[slot as usize] as usize..self.starts[slot as usize + 1] as usize]
-    }
-
-    fn prefetch(&self, found: &[Option<KeySlot>]) {
-        let slots = || found.iter().flatten().map(|&slot| slot as usize);
-        slots().for_each(|slot| prefetch_read_data::<_, 0>(&raw const self.starts[slot]));
-        let row = |slot| self.rows.as_ptr().wrapping_add(self.starts[slot] as usize);
-        slots().for_each(|slot: usize| prefetch_read_data::<_, 0>(row(slot)));
     }
 }
 
@@ -170,15 +188,17 @@ where
         }
         table.index();
         self.is_matched.resize(if keeps_single[1] { table.keys.slots() } else { 0 }, false);
-        let chunks = batch.records.chunks(LOOK_AHEAD).zip(batch.labels.hashes.chunks(LOOK_AHEAD));
+        let chunks = batch.records.chunks(CHUNK).zip(batch.labels.hashes.chunks(CHUNK));
         for (records, hashes) in chunks {
-            self.found.clear();
-            table.keys.prefetch(hashes);
-            probe_key.find(records, hashes, &table.keys, &mut self.found);
-            if table.keys.state_exceeds_cache() {
-                table.prefetch(&self.found);
-            }
-            for (record, &found) in records.iter().zip(&self.found) {
+            let prefetch = |slot| {
+                prefetch_read_data::<_, 0>(table.starts.as_ptr().wrapping_add(slot as usize))
+            };
+            let found = self.look_up.find((&**probe_key, &table.keys), (records, hashes), prefetch);
+            found
+                .iter()
+                .flatten()
+                .for_each(|&slot| prefetch_read_data::<_, 0>(table.rows_of(slot).as_ptr()));
+            for (record, &found) in records.iter().zip(found) {
                 if out.is_stopping() {
                     return Ok(());
                 } else if let Some(slot) = found {
@@ -208,7 +228,7 @@ where
             out.collect_all(rows.map(|row| join(None, Some(row))));
         }
         if !table_stays {
-            *table = Table::new(&self.budget);
+            table.clear(self.is_in_iteration, &self.budget);
         }
         Ok(())
     }

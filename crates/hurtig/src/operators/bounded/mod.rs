@@ -6,6 +6,7 @@
 mod aggregate;
 mod group;
 mod join;
+mod look_up;
 mod summary;
 
 pub(crate) use aggregate::{open_aggregate, open_combiner};
