@@ -39,10 +39,14 @@ fn floats_in_keys_are_grouped_as_their_wrapper_compares_them() {
             owned.clone().grouped().reduce_group("n", |_, all, out| emit(out, all.count()));
         let both = owned.clone().equi_join(borrowed.clone());
         let both = both.co_group("both", |_, a, b, out| emit(out, a.count().min(b.count())));
+        let counts = owned.clone().grouped().count("count").map(|own| own.1 as usize).collect();
+        let pairs = owned.equi_join(borrowed.clone()).inner("pairs", |_, _| ()).count("all");
+        let pairs = pairs.collect();
         let firsts = borrowed.filter_with_state("new", |seen, _| seen.replace(()).is_none());
         let (groups, both, firsts) = (groups.collect(), both.collect(), firsts.collect());
         run(env);
-        assert_eq!([groups.take_sorted(), both.take_sorted()], [sizes; 2]);
+        assert_eq!([groups.take_sorted(), both.take_sorted(), counts.take_sorted()], [sizes; 3]);
+        assert_eq!(pairs.take(), [sizes.iter().map(|size| (size * size) as u64).sum::<u64>()]);
         assert_eq!(firsts.take().len(), sizes.len());
     }
     for memory in ["1kb", "512mb"] {

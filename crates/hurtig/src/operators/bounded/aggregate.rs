@@ -111,8 +111,7 @@ pub(crate) fn open_aggregate<K: Key, T: Data, S: Summary<T>>(
     wiring: Wiring,
     (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
 ) -> Result<Box<dyn Operator>> {
-    let (budget, stays) =
-        (wiring.instance.job.spill.clone(), wiring.instance.operator.iteration.is_some());
+    let (budget, stays) = (wiring.instance.budget(), wiring.instance.operator.iteration.is_some());
     let aggregate = wiring.keep_if(stays, 0, || {
         let (table, memory) = (Summaries::new(selector, summary), budget.reserve());
         Aggregate { table, overflow: None, memory, budget, stays }
@@ -134,7 +133,9 @@ impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
             let sorter = self.overflow.insert(Sorter::new(&self.budget, None));
             let empty = Summaries::new(&self.table.selector, &self.table.summary);
             mem::replace(&mut self.table, empty).drain(|(hash, key), record| {
-                Ok(sorter.add(hash, |encoder| encoder.put(key), &record).map(|()| true)?)
+                Ok(sorter
+                    .add(hash, |encoder| encoder.put_key::<K, K>(key), &record)
+                    .map(|()| true)?)
             })?;
             self.memory.resize(0);
         }

@@ -69,7 +69,7 @@ pub(crate) fn open_join<K: Key, P: Data, B: Data, U: Send + 'static, F>(
 where
     F: Fn(Option<&P>, Option<&B>) -> U + 'static,
 {
-    let budget = wiring.instance.job.spill.clone();
+    let budget = wiring.instance.budget();
     let is_in_iteration = wiring.instance.operator.iteration.is_some();
     let table = wiring.keep_if(is_in_iteration, 0, || Table::new(&budget))?;
     let (rules, probes) = (Arc::clone(rules), Held::new(&budget.divided(2), None));
@@ -139,7 +139,7 @@ impl<K: Key, B: Data> Table<K, B> {
             let sorter = self.overflow.insert(Held::new(&budget.divided(2), None)).sorter();
             for (slot, row) in gathered {
                 let Some((hash, key)) = keys.hash(slot).zip(keys.key(slot)) else { continue };
-                sorter.add(hash, |encoder| encoder.put(key), &row)?;
+                sorter.add(hash, |encoder| encoder.put_key::<K, K>(key), &row)?;
             }
         }
         Ok(())
