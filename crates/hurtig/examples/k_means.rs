@@ -29,6 +29,9 @@ struct Args {
     job: JobArgs,
 }
 
+/// Beyond this, the square of a distance could overflow.
+const LIMIT: f64 = 1e150;
+
 type Point = (f64, f64);
 
 /// With `points`, `at` is the sum of theirs, until it is divided.
@@ -45,10 +48,10 @@ fn distance(a: Point, b: Point) -> f64 {
 
 fn point(line: &str) -> Result<Point> {
     let (x, y): Point = fields(line)?;
-    if x.is_finite() && y.is_finite() {
+    if x.abs() <= LIMIT && y.abs() <= LIMIT {
         Ok((x, y))
     } else {
-        Err("a coordinate must be a finite number".into())
+        Err(format!("a coordinate must be a number from -{LIMIT:e} to {LIMIT:e}").into())
     }
 }
 

@@ -133,3 +133,12 @@ fn k_means_is_lloyds_algorithm() {
     outputs("k_means", &text(&points), &["-k5", "--supersteps=12"])
         .for_each(|lines| assert_close(numbers(lines), &model, 1e-6));
 }
+
+#[test]
+fn k_means_refuses_a_point_whose_distances_it_cannot_compute() {
+    for bad in ["NaN 0", "0 inf", "-1e200 0"] {
+        let scratch = Scratch::new();
+        let input = scratch.write("in", format!("1 1\n{bad}\n"));
+        assert_says(execute("k_means", &["--input", &input]).failure(), "in:2: a coordinate");
+    }
+}

@@ -149,6 +149,33 @@ fn a_step_with_every_kind_of_constant_input_agrees_with_a_model() {
     });
 }
 
+/// A record's key is taken where it is shuffled, and where it is put into a table or sorted.
+#[test]
+fn more_supersteps_do_not_shuffle_or_index_a_constant_input_again() {
+    let keys_taken = |supersteps| {
+        let (env, taken) = (environment(3), Arc::new(AtomicU64::new(0)));
+        let fixed = || {
+            let taken = Arc::clone(&taken);
+            env.from_elements(0..500).key_by(move |n: &u32| (taken.fetch_add(1, SeqCst), *n).1)
+        };
+        let by = |stream: Stream<u32>| stream.key_by(|n| *n);
+        let result = env.from_elements(0..9).iterate("all", supersteps, |now| {
+            let now = by(now).equi_join(fixed()).inner("right", |a, _| *a);
+            let now = fixed().equi_join(by(now)).inner("left", |a, _| *a);
+            let now = by(now).equi_join(fixed()).broadcast_right().inner("small", |a, _| *a);
+            by(now).equi_join(fixed()).co_group("group", |_, now, _, out| {
+                out.collect_all(now);
+                Ok(())
+            })
+        });
+        let result = result.collect();
+        run(env);
+        assert_eq!(result.take_sorted(), Vec::from_iter(0..9));
+        taken.load(SeqCst)
+    };
+    assert_eq!(keys_taken(4), keys_taken(1));
+}
+
 #[test]
 fn a_superstep_sees_the_solution_set_as_the_last_one_left_it() {
     for_random(16, (layouts(), pairs()), |(layout, pairs)| {

@@ -10,6 +10,7 @@ mod mistakes;
 mod mode;
 mod recovery;
 mod spilling;
+mod steps;
 #[path = "../support/mod.rs"]
 mod support;
 

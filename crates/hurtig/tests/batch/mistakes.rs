@@ -15,8 +15,9 @@ fn assert_refused(build: impl Fn(&Environment, Stream<u64>) -> Stream<u64>, mess
 
 #[test]
 fn an_endless_stream_is_refused_by_every_bounded_operator() {
+    type Operator<'a> = dyn Fn(Stream<u64>, Stream<u64>) -> Stream<u64> + 'a;
     let by = |stream: Stream<u64>| stream.key_by(|n| *n);
-    let operators: [&dyn Fn(Stream<u64>, Stream<u64>) -> Stream<u64>; 10] = [
+    let operators: [&Operator<'_>; 10] = [
         &|endless, _| endless.count("it"),
         &|endless, _| endless.distinct("it"),
         &|endless, _| endless.first("it", 1),

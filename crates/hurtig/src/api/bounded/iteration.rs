@@ -204,6 +204,7 @@ fn close<T: Data, U: Data>(
     let tail = add_operator([next.serializable().inlet], &part("next"), WITHIN, move |wiring| {
         open_tail::<T>(wiring, head, is_delta)
     });
+    #[expect(clippy::manual_map, reason = "a closure would lose the user's line")]
     let criterion = match criterion {
         Some(inlet) => Some(add_operator([inlet], &part("criterion"), WITHIN, open_work_counter)),
         None => None,
