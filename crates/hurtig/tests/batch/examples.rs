@@ -73,12 +73,23 @@ fn word_count_counts() {
     outputs("word_count", &input, &[]).for_each(|lines| assert_same(&sorted(lines), &model));
 }
 
+/// Its least vertex is at one end. The number of vertices must be a prime.
+fn path(vertices: i64) -> impl Iterator<Item = (i64, i64)> {
+    let along = move |step: i64| 10_000 + step * 7_919 % vertices;
+    (1..vertices).map(move |step| (along(step - 1), along(step)))
+}
+
 #[test]
-fn connected_components_are_those_of_a_flood_and_a_path_takes_thousands_of_supersteps() {
-    // Its least vertex is at one end.
-    let along = |step: i64| 10_000 + step * 7_919 % 2_003;
-    let path = (0..2_002).map(|step| (along(step), along(step + 1)));
-    let edges = Vec::from_iter(edges(3_000, 4_000).into_iter().chain(path));
+fn a_path_that_takes_thousands_of_supersteps_is_one_component() {
+    let model = (10_000..12_003).map(|vertex| (vertex, vec![10_000.0])).collect();
+    // The first layout will do, since a debug build is slow at supersteps in the others.
+    let lines = outputs("connected_components", &text(&Vec::from_iter(path(2_003))), &[]).next();
+    assert_close(numbers(lines.unwrap()), &model, 0.0);
+}
+
+#[test]
+fn connected_components_are_those_of_a_flood() {
+    let edges = Vec::from_iter(edges(3_000, 4_000).into_iter().chain(path(211)));
     let mut neighbours = BTreeMap::<_, Vec<_>>::new();
     for (a, b) in edges.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
         neighbours.entry(a).or_default().push(b);

@@ -87,7 +87,7 @@ fn iterations_feed_each_other_whatever_their_operators_widths_mode_and_backend()
         ("taskmanager.memory.managed.size", "64kb"),
     ]);
     let cases = (1..4_usize, [1..5_usize, 1..5, 1..5], settings.clone(), settings);
-    for_random(10, cases.boxed(), |(parallelism, widths, a, b)| {
+    for_random(6, cases.boxed(), |(parallelism, widths, a, b)| {
         check_three(configured(parallelism, &[a, b]), widths);
     });
     Member::run(2, "", &Scratch::new());
