@@ -61,7 +61,7 @@ impl<T: Send + 'static> Collector<T> {
     }
 
     /// Emits every record of an iterator, or stops early if the job does.
-    #[inline]
+    #[inline(always)]
     pub fn collect_all(&mut self, records: impl IntoIterator<Item = T>) {
         let records = records.into_iter();
         let are_many = records.size_hint().1.is_none_or(|most| most > 16);
@@ -73,6 +73,18 @@ impl<T: Send + 'static> Collector<T> {
             if self.is_stopping() {
                 break;
             }
+        }
+    }
+
+    /// Emits what are usually a few records, from an operator whose results have no labels.
+    #[inline]
+    pub(crate) fn extend(&mut self, records: impl ExactSizeIterator<Item = T>) {
+        if records.len() > BATCH_SIZE {
+            return self.collect_unlabelled(records);
+        }
+        self.batch.records.extend(records);
+        if self.batch.records.len() >= BATCH_SIZE {
+            self.flush();
         }
     }
 

@@ -232,10 +232,13 @@ impl Backing {
 
     /// Notes that the touched rows may have changed.
     pub(super) fn touch(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
+        let are_flat = self.is_cache() && rows.are_flat();
         for index in 0..rows.touched.len() {
             let slot = rows.touched[index];
             self.flags[slot as usize] |= CHANGED;
-            if let Some(Meter { touches, .. }) = self.meters.get_mut(slot as usize) {
+            if let Some(Meter { touches, .. }) =
+                self.meters.get_mut(slot as usize).filter(|_| !are_flat)
+            {
                 *touches += 1;
                 if touches.leading_zeros() + touches.trailing_zeros() >= u32::BITS - 3 {
                     let touches = *touches as usize;
@@ -369,7 +372,9 @@ impl Backing {
         let Pager { budget: Some(budget), store, changes, loaded_bytes, .. } = &*self.pager else {
             return Ok(());
         };
-        let used = self.flags.len() * (rows.row_bytes() + ROW_OVERHEAD)
+        // Flat rows are not metered, and their encoding is about as large as they are.
+        let copies = 1 + usize::from(rows.are_flat());
+        let used = self.flags.len() * (copies * rows.row_bytes() + ROW_OVERHEAD)
             + self.metered_bytes
             + 4 * loaded_bytes.get()
             + changes.borrow().bytes();

@@ -78,6 +78,10 @@ pub(super) trait Column {
     /// Removes from the list the slots whose cell is not empty, and frees the memory of the rest.
     fn keep_empty(&mut self, slots: &mut Vec<KeySlot>);
     fn cell_bytes(&self) -> usize;
+    /// Whether its cells point to no memory of their own.
+    fn is_flat(&self) -> bool {
+        false
+    }
     /// Keeps only these slots, renumbered in this order.
     fn compact(&mut self, kept: &[KeySlot], room: Room);
 }
@@ -156,6 +160,10 @@ impl<C: Cell, F: 'static> Column for Cells<C, F> {
 
     fn cell_bytes(&self) -> usize {
         size_of::<C>()
+    }
+
+    fn is_flat(&self) -> bool {
+        !std::mem::needs_drop::<C>()
     }
 
     fn compact(&mut self, kept: &[KeySlot], room: Room) {

@@ -197,6 +197,7 @@ pub(super) trait AnyKeys {
     fn slots(&self) -> usize;
     fn len(&self) -> usize;
     fn slot_bytes(&self) -> usize;
+    fn is_flat(&self) -> bool;
     fn prefetch(&self, slots: &[KeySlot]);
     fn prefetch_hash(&self, hash: KeyHash);
     /// Writes a slot's key and returns its hash, unless the slot is free.
@@ -222,6 +223,10 @@ impl<K: Key> AnyKeys for KeyTable<K> {
 
     fn prefetch_hash(&self, hash: KeyHash) {
         self.index.prefetch(hash);
+    }
+
+    fn is_flat(&self) -> bool {
+        !std::mem::needs_drop::<K>()
     }
 
     fn slot_bytes(&self) -> usize {

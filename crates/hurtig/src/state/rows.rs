@@ -44,6 +44,11 @@ impl Rows<'_> {
         cells.sum::<usize>() + self.keys.slot_bytes()
     }
 
+    /// Whether that is all.
+    pub(super) fn are_flat(&mut self) -> bool {
+        self.keys.is_flat() && all_columns(self.states, self.timers).all(|column| column.is_flat())
+    }
+
     #[inline]
     pub(super) fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
         for column in self.states.columns.values_mut().filter(|column| !column.is_empty(slot)) {

@@ -92,3 +92,10 @@ fn an_operator_that_has_let_go_of_its_records_refuses_new_input() {
         }
     }
 }
+
+#[test]
+fn a_job_does_not_restart_into_a_total_of_what_an_iterator_has_left() {
+    let env = restarting(2, &Scratch::new().path("state"));
+    failing_once_at(env.from_iter(0..50_000_u64), vec![40_000]).count("count").discard();
+    assert_eq!(failure(env).kind(), hurtig::ErrorKind::Function);
+}

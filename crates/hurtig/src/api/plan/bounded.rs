@@ -35,6 +35,12 @@ impl Plan {
         own.ends_time() || own.iteration.is_some() || (self.is_batch() && self.is_keyed(node))
     }
 
+    /// If not, a restart would have a blocking operator take part of its input for the whole.
+    pub(in crate::api) fn can_redo_bounded(&self) -> bool {
+        let feeds = self.feeding((0..self.nodes.len()).filter(|&node| self.is_blocking(node)));
+        self.nodes.iter().zip(feeds).all(|(node, feeds)| !feeds || node.is_replayable())
+    }
+
     pub(super) fn is_keyed(&self, node: usize) -> bool {
         let own = &self.nodes[node];
         let is_hashed = |edge| self.partitioning(node, edge).strategy == "HASH";

@@ -38,7 +38,8 @@ impl RestartPolicy {
         let default =
             if is_lossless { config.default_restart_strategy() } else { RestartStrategy::None };
         // Its sinks may have committed output that no checkpoint accounts for.
-        let may_restart = plan.processes == 1 || config.state_dir().is_some();
+        let may_restart =
+            (plan.processes == 1 || config.state_dir().is_some()) && plan.can_redo_bounded();
         let strategy = config.restart_strategy().filter(|_| may_restart).unwrap_or(default);
         Self { restarts: Restarts::new(strategy), resumes: resumes(plan), seen: Vec::new() }
     }

@@ -2,11 +2,9 @@
 
 use std::{mem, sync::Arc};
 
-use branches::prefetch_read_data;
-
 use super::{
     Summary,
-    look_up::{CHUNK, LookUp},
+    look_up::{CHUNK, LookUp, prefetch_start},
     sort_batch,
 };
 use crate::{
@@ -24,7 +22,7 @@ use crate::{
 };
 
 /// A combiner's table stays within the CPU's cache, or else it would cost as much as it saves.
-const COMBINER_BYTES: usize = 2 << 20;
+const COMBINER_BYTES: usize = 4 << 20;
 
 /// A combiner that has not halved a table's records lets this many times as many pass.
 const BYPASS_FACTOR: usize = 32;
@@ -57,7 +55,7 @@ impl<K: Key, T: Data, S: Summary<T>> Summaries<K, T, S> {
         let mut records = records.drain(..);
         for hashes in labels.hashes.chunks(CHUNK) {
             let prefetch =
-                |slot| prefetch_read_data::<_, 0>(kept.as_ptr().wrapping_add(slot as usize));
+                |slot| prefetch_start(kept.get(slot as usize..=slot as usize).unwrap_or_default());
             let slots =
                 look_up.resolve((&**selector, keys), (records.as_slice(), hashes), prefetch);
             kept.resize_with(keys.slots(), Default::default);
@@ -75,9 +73,10 @@ impl<K: Key, T: Data, S: Summary<T>> Summaries<K, T, S> {
         Ok(())
     }
 
+    /// The table's own memory counts twice, since that which it has outgrown is given back only later.
     fn bytes(&self) -> usize {
-        self.kept.len()
-            * (KeyTable::<K>::BYTES_PER_KEY + size_of::<S::Kept>() + self.scale.heap_bytes())
+        let own = KeyTable::<K>::BYTES_PER_KEY + size_of::<S::Kept>();
+        self.kept.len() * (2 * own + self.scale.heap_bytes())
     }
 
     /// Empties the table, for as long as `take` returns true.
@@ -137,17 +136,17 @@ impl<K: Key, T: Data, S: Summary<T>> Aggregate<K, T, S> {
                     .add(hash, |encoder| encoder.put_key::<K, K>(key), &record)
                     .map(|()| true)?)
             })?;
-            self.memory.resize(0);
+            // Its memory stays reserved, since the allocator is slow to give that back.
         }
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Collector<T>) -> Result {
+        let _memory = (!self.stays).then(|| mem::replace(&mut self.memory, self.budget.reserve()));
         let Some(sorter) = self.overflow.take() else {
             self.table.drain(|_, record| Ok(emit(out, record)))?;
             if !self.stays {
                 self.table = Summaries::new(&self.table.selector, &self.table.summary);
-                self.memory.resize(0);
             }
             return Ok(());
         };

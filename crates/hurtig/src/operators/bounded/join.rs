@@ -8,7 +8,7 @@ use branches::prefetch_read_data;
 
 use super::{
     group::Held,
-    look_up::{CHUNK, LookUp},
+    look_up::{CHUNK, LookUp, prefetch_start},
     sort_batch,
 };
 use crate::{
@@ -194,18 +194,13 @@ where
                 prefetch_read_data::<_, 0>(table.starts.as_ptr().wrapping_add(slot as usize))
             };
             let found = self.look_up.find((&**probe_key, &table.keys), (records, hashes), prefetch);
-            found
-                .iter()
-                .flatten()
-                .for_each(|&slot| prefetch_read_data::<_, 0>(table.rows_of(slot).as_ptr()));
+            found.iter().flatten().for_each(|&slot| prefetch_start(table.rows_of(slot)));
             for (record, &found) in records.iter().zip(found) {
                 if out.is_stopping() {
                     return Ok(());
                 } else if let Some(slot) = found {
                     self.is_matched.get_mut(slot as usize).into_iter().for_each(|own| *own = true);
-                    out.collect_all(
-                        table.rows_of(slot).iter().map(|row| join(Some(record), Some(row))),
-                    );
+                    out.extend(table.rows_of(slot).iter().map(|row| join(Some(record), Some(row))));
                 } else if keeps_single[0] {
                     out.collect(join(Some(record), None));
                 }

@@ -1,5 +1,7 @@
 //! Finds the slots of a few keys at a time, in passes whose cache misses overlap.
 
+use branches::prefetch_read_data;
+
 use crate::{
     basics::key_hash::KeyHash,
     operators::KeySelector,
@@ -8,6 +10,14 @@ use crate::{
 
 /// What these keys need of a table's index, keys and values fits the CPU's first cache.
 pub(super) const CHUNK: usize = 128;
+
+/// Starts to load the first two cache lines of these, since even one small value may lie across both.
+#[inline]
+pub(super) fn prefetch_start<T>(values: &[T]) {
+    let start = values.as_ptr().cast::<u8>();
+    prefetch_read_data::<_, 0>(start);
+    prefetch_read_data::<_, 0>(start.wrapping_add(size_of_val(values).saturating_sub(1).min(64)));
+}
 
 #[derive(Default)]
 pub(super) struct LookUp {
