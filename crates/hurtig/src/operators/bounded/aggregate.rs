@@ -21,7 +21,7 @@ use crate::{
     state::{KeySlot, KeyTable},
 };
 
-/// A combiner's table stays within the CPU's cache, or else it would cost as much as it saves.
+/// A combiner's table outgrows this, and with it the CPU's cache, only while it halves the records.
 const COMBINER_BYTES: usize = 4 << 20;
 
 /// A combiner that has not halved a table's records lets this many times as many pass.
@@ -175,6 +175,10 @@ struct Combiner<K, T, S: Summary<T>> {
     added: usize,
     bypass: usize,
     limit: usize,
+    /// For a table that has outgrown its first limit, which it does until that has reached `most`.
+    memory: Reservation,
+    most: usize,
+    stays: bool,
 }
 
 /// It is chained to the operator that makes its records.
@@ -182,18 +186,18 @@ pub(crate) fn open_combiner<K: Key, T: Data, S: Summary<T>>(
     wiring: Wiring,
     (selector, summary): (&Arc<dyn KeySelector<K, T>>, &Arc<S>),
 ) -> Result<Box<dyn Operator>> {
-    let limit = (wiring.instance.job.spill.share / 4).min(COMBINER_BYTES);
+    let budget = wiring.instance.budget();
+    let (limit, memory) = ((budget.share / 4).min(COMBINER_BYTES), budget.reserve());
     // What it has learnt about its input holds for the next superstep too.
-    let combiner = wiring.keep_if(wiring.instance.operator.iteration.is_some(), 0, || {
-        Combiner { table: Summaries::new(selector, summary), added: 0, bypass: 0, limit }
+    let (stays, most) = (wiring.instance.operator.iteration.is_some(), budget.share / 4);
+    let combiner = wiring.keep_if(stays, 0, || {
+        let table = Summaries::new(selector, summary);
+        Combiner { table, added: 0, bypass: 0, limit, memory, most, stays }
     })?;
     let operator =
         FunctionOperator::<_, Context, T>::open(wiring, |_: &mut RuntimeContext| Ok(combiner))?
             .batch_input(|parts, batch| parts.function.borrow_mut().add(batch, &mut parts.out))
-            .hooks(Hooks {
-                finish: |own, _, out| own.borrow_mut().flush(out).map(drop),
-                ..Hooks::NONE
-            });
+            .hooks(Hooks { finish: |own, _, out| own.borrow_mut().finish(out), ..Hooks::NONE });
     Ok(operator.boxed())
 }
 
@@ -208,14 +212,27 @@ impl<K: Key, T: Data, S: Summary<T>> Combiner<K, T, S> {
         hash_batch(&*self.table.selector, batch)?;
         self.table.add(batch)?;
         if self.table.bytes() > self.limit {
-            let (added, made) = self.flush(out)?;
-            self.bypass = if 2 * made > added { BYPASS_FACTOR * added } else { 0 };
+            let (added, pays) = (self.added, 2 * self.table.kept.len() < self.added);
+            if pays && self.limit < self.most && self.memory.resize(2 * self.limit) {
+                self.limit *= 2;
+            } else if 2 * self.flush(out)? > added {
+                self.bypass = BYPASS_FACTOR * added;
+            }
         }
         Ok(())
     }
 
-    /// Returns how many records the table has taken, and how many it has made.
-    fn flush(&mut self, out: &mut Collector<T>) -> Result<(usize, usize)> {
+    fn finish(&mut self, out: &mut Collector<T>) -> Result {
+        self.flush(out)?;
+        if !self.stays {
+            self.table = Summaries::new(&self.table.selector, &self.table.summary);
+            self.memory.resize(0);
+        }
+        Ok(())
+    }
+
+    /// Returns how many records it has made.
+    fn flush(&mut self, out: &mut Collector<T>) -> Result<usize> {
         let (selector, mut made) = (Arc::clone(&self.table.selector), 0);
         self.table.drain(|(hash, _), record| {
             let mut now = [hash];
@@ -223,7 +240,8 @@ impl<K: Key, T: Data, S: Summary<T>> Combiner<K, T, S> {
             made += 1;
             if now == [hash] { Ok(emit(out, record)) } else { Err(CHANGED_KEY.into()) }
         })?;
-        Ok((mem::take(&mut self.added), made))
+        self.added = 0;
+        Ok(made)
     }
 }
 

@@ -26,7 +26,7 @@ where
 {
     type Kept = Option<T>;
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, kept: &mut Option<T>, record: T) -> Result {
         *kept = Some(match kept.take() {
             Some(held) => self.0(held, record)?,
