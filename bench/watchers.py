@@ -30,7 +30,7 @@ ON_STANDARD_STREAMS = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>
 COUNT_POLLS = """
     globalThis.polls = 0;
     new PerformanceObserver((list) => {
-        const isPoll = (own) => own.name.endsWith("/hurtig/status") && own.responseStatus === 200;
+        const isPoll = (own) => own.name.includes("/hurtig/status") && own.responseStatus === 200;
         polls += list.getEntries().filter(isPoll).length;
     }).observe({ type: "resource" });
 """

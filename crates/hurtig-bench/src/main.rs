@@ -70,7 +70,8 @@ fn main() -> Result {
     let total = tally::sink(&env, rows);
     let start = Instant::now();
     let result = env.execute(&args.workload)?;
-    let elapsed = start.elapsed();
+    // A job that has ended waits until the page has seen that.
+    let elapsed = if args.web_port.is_some() { result.runtime() } else { start.elapsed() };
     tally::read(&result, total)?.print_with_checkpoints(
         args,
         elapsed,
