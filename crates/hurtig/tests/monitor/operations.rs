@@ -159,3 +159,22 @@ fn savepoints_are_made_and_removed_only_in_their_folder() {
     assert_eq!(cancel.query("mode", "cancel").send_empty().unwrap().status(), 202);
     assert_eq!(wait(running.job).unwrap_err().kind(), ErrorKind::Cancelled);
 }
+
+#[test]
+fn a_signal_does_not_wait_behind_a_request_that_waits_for_an_iteration() {
+    let state = Scratch::new();
+    let endless = ["--tolerance=0", "--supersteps=4000000000", "--web=0"];
+    let mut job = launch("page_rank", &[&endless[..], &["--state-dir", &state.path("")]].concat());
+    let web = Web::at(job.wait_for_log("the monitor is at").split_once("http://").unwrap().1);
+    let status = web.status_when(|status| status["state"] == "RUNNING");
+    let (path, id) =
+        (format!("/jobs/{}/checkpoints", status["id"].as_str().unwrap()), "a".repeat(32));
+    let asked =
+        web.agent.post(format!("{}{path}", web.url)).send(json!({"triggerId": id}).to_string());
+    assert_eq!(asked.unwrap().status(), 202);
+    job.signal("TERM");
+    wait_until("it is turned down", || {
+        web.try_get(&format!("{path}/{id}")).1.contains("bounded stream")
+    });
+    assert_eq!(job.finish().code, Some(0));
+}
