@@ -173,7 +173,7 @@ impl Running {
         }
     }
 
-    /// Sets `ending` if the attempt is then over.
+    /// Sets `ending` if the attempt is then over. A signal ends its wait for the job to be ready.
     fn serve(
         &mut self,
         request: &Request,
@@ -181,9 +181,11 @@ impl Running {
         ending: &mut Option<Ending>,
     ) -> Answer {
         let execution = self.attempt.execution.clone();
+        let until = Instant::now() + patience;
+        let is_enough = |barriers: &Barriers| barriers.is_ready() || self.control.stop().is_some();
         if request.savepoint.is_none() && !self.checkpoints.has_folder() {
             return Err(Error::invalid("a checkpoint needs a state directory; take a savepoint"));
-        } else if execution.ends_before(Some(Instant::now() + patience), Barriers::is_ready) {
+        } else if execution.ends_before(Some(until), is_enough) {
             return Err(ended());
         } else if !execution.steer(|barriers| barriers.is_ready()) {
             return Err(Error::invalid(NOT_READY));
@@ -221,7 +223,8 @@ impl Running {
             Request { savepoint: info.config.savepoint_dir().map(Into::into), then: Then::Stop };
         let mut ending = None;
         execution.ends_before(None, Barriers::has_all_opened);
-        if let Err(error) = self.serve(&request, PATIENCE_WITH_SIGNAL, &mut ending) {
+        execution.ends_before(Some(Instant::now() + PATIENCE_WITH_SIGNAL), Barriers::is_ready);
+        if let Err(error) = self.serve(&request, Duration::ZERO, &mut ending) {
             // The state directory is as good as it was, if the job has yet to get going.
             let is_harmless = request.savepoint.is_none()
                 && self.job.plan.nodes.iter().all(|node| node.is_replayable())
