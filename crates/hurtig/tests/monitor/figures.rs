@@ -232,13 +232,7 @@ fn the_first_process_shows_all() {
 #[test]
 fn checkpoints_failures_and_restores_are_listed() {
     let (scratch, server) = (Scratch::new(), Server::new());
-    let settings = [
-        ("execution.checkpointing.dir", &*scratch.path("state")),
-        ("execution.checkpointing.interval", "1h"),
-        ("restart-strategy.type", "fixed-delay"),
-        ("restart-strategy.fixed-delay.delay", "1ms"),
-    ];
-    let env = watched(2, &settings);
+    let env = crate::recovering(&scratch);
     let lines = env.read_text(TextSource::socket(&server.address())).lines();
     let kept = lines
         .try_map(|line| if line == "bad" { Err("it is <bad>".into()) } else { Ok(line) })

@@ -19,6 +19,17 @@ fn watched(parallelism: usize, settings: &[(&str, &str)]) -> Environment {
     configured(parallelism, &[&[("rest.port", "0")], settings].concat())
 }
 
+/// Such a job that takes checkpoints only when it is asked to, and restarts at once.
+fn recovering(scratch: &Scratch) -> Environment {
+    let settings = [
+        ("execution.checkpointing.dir", &*scratch.path("state")),
+        ("execution.checkpointing.interval", "1h"),
+        ("restart-strategy.type", "fixed-delay"),
+        ("restart-strategy.fixed-delay.delay", "1ms"),
+    ];
+    watched(2, &settings)
+}
+
 /// A client of one job's monitor.
 struct Web {
     url: String,

@@ -10,13 +10,7 @@ use crate::{Web, items, operator, support::*, total, watched};
 #[test]
 fn flinks_routes_describe_the_job() {
     let (scratch, server) = (Scratch::new(), Server::new());
-    let settings = [
-        ("execution.checkpointing.dir", &*scratch.path("state")),
-        ("execution.checkpointing.interval", "1h"),
-        ("restart-strategy.type", "fixed-delay"),
-        ("restart-strategy.fixed-delay.delay", "1ms"),
-    ];
-    let env = watched(2, &settings);
+    let env = crate::recovering(&scratch);
     let count = env.counter("count");
     let lines = env.read_text(TextSource::socket(&server.address())).lines();
     lines
@@ -74,7 +68,10 @@ fn flinks_routes_describe_the_job() {
         checkpoints["latest"]["completed"],
         of_job(&format!("/checkpoints/details/{checkpoint}"))
     );
-    assert_says(&checkpoints["history"][0]["external_path"], &format!("file:{}", settings[0].1));
+    assert_says(
+        &checkpoints["history"][0]["external_path"],
+        &format!("file:{}", scratch.path("state")),
+    );
     assert_eq!(of_job("/checkpoints/config")["interval"], 3_600_000);
     let failure = &of_job("/exceptions")["exceptionHistory"]["entries"][0];
     assert_says(&failure["stacktrace"], "invalid digit");

@@ -66,15 +66,8 @@ pub(crate) fn open_groups<K: Key, T: Data, F: GroupFunction<K, T>>(
     (selector, order): (Selector<K, T>, Option<Order<T>>),
     open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {
-    let held = Held::new(&wiring.instance.budget(), order);
-    let finish = |(held, function): &mut (Held<T>, F), ctx: &mut _, out: &mut Collector<_>| {
-        process_groups(&*held.end(false)?, function, ctx, out)?;
-        if out.is_stopping() { Ok(()) } else { function.finish(ctx, out) }
-    };
-    let operator = FunctionOperator::<_, Context, _>::open(wiring, |rt| Ok((held, open(rt)?)))?
-        .batch_input(move |parts, batch| sort_batch(parts.function.0.sorter(), &*selector, batch))
-        .hooks(Hooks { finish, ..hooks!(|own| own.1, (Held<T>, F)) });
-    Ok(operator.boxed())
+    let sort = move |sorter: &mut _, batch: &mut _| sort_batch(sorter, &*selector, batch);
+    open_sorted(wiring, (order, None), sort, open)
 }
 
 /// All records of an instance are one group, even if there are none.
@@ -83,20 +76,33 @@ pub(crate) fn open_partition<T: Data, F: GroupFunction<(), T>>(
     order: Option<Order<T>>,
     open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
 ) -> Result<Box<dyn Operator>> {
+    let sort = |sorter: &mut Sorter<T>, batch: &mut Batch<T>| {
+        let add = |record| sorter.add(KeyHash(0), |encoder| encoder.put(&()), &record);
+        Ok(batch.records.drain(..).try_for_each(add)?)
+    };
+    open_sorted(wiring, (order, Some(())), sort, open)
+}
+
+/// If there is no record at all, the function gets an empty group with the `key_if_empty`.
+fn open_sorted<K: Key, T: Data, F: GroupFunction<K, T>>(
+    wiring: Wiring,
+    (order, key_if_empty): (Option<Order<T>>, Option<K>),
+    sort: impl Fn(&mut Sorter<T>, &mut Batch<T>) -> Result + 'static,
+    open: impl FnOnce(&mut RuntimeContext) -> Result<F>,
+) -> Result<Box<dyn Operator>> {
     let held = Held::new(&wiring.instance.budget(), order);
-    let finish = |(held, function): &mut (Held<T>, F), ctx: &mut _, out: &mut Collector<_>| {
-        if !process_groups(&*held.end(false)?, function, ctx, out)? && !out.is_stopping() {
-            function.process_group((), &mut Group::empty(), ctx, out)?;
+    let finish = |own: &mut (Held<T>, F, Option<K>), ctx: &mut _, out: &mut Collector<_>| {
+        let (held, function, key_if_empty) = own;
+        let has_any = process_groups(&*held.end(false)?, function, ctx, out)?;
+        if let Some(key) = key_if_empty.take().filter(|_| !has_any && !out.is_stopping()) {
+            function.process_group(key, &mut Group::empty(), ctx, out)?;
         }
         if out.is_stopping() { Ok(()) } else { function.finish(ctx, out) }
     };
-    let operator = FunctionOperator::<_, Context, _>::open(wiring, |rt| Ok((held, open(rt)?)))?
-        .batch_input(|parts, batch: &mut Batch<T>| {
-            let sorter = parts.function.0.sorter();
-            let add = |record| sorter.add(KeyHash(0), |encoder| encoder.put(&()), &record);
-            Ok(batch.records.drain(..).try_for_each(add)?)
-        })
-        .hooks(Hooks { finish, ..hooks!(|own| own.1, (Held<T>, F)) });
+    let open = |rt: &mut _| Ok((held, open(rt)?, key_if_empty));
+    let operator = FunctionOperator::<_, Context, _>::open(wiring, open)?
+        .batch_input(move |parts, batch| sort(parts.function.0.sorter(), batch))
+        .hooks(Hooks { finish, ..hooks!(|own| own.1, (Held<T>, F, Option<K>)) });
     Ok(operator.boxed())
 }
 
