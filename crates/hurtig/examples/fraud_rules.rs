@@ -6,7 +6,7 @@
 //! suits them. All rules that are there at the start are read before the first transaction.
 //!
 //! When a window ends, each account's total is checked against the rules of that moment. An alert
-//! has `rule`, `account`, `window_start`, `count` and `total`. A transaction from a live input whose
+//! has `rule`, `account`, `window_start`, `count` and `total`. A transaction from an endless input whose
 //! window has ended is printed as `late> account time amount`.
 //!
 //! ```sh
@@ -50,7 +50,7 @@ struct Args {
     /// How long a window is
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     window: u32,
-    /// How far a transaction from a live input may be behind the latest before it
+    /// How far a transaction from an endless input may be behind the latest before it
     #[arg(long, value_name = "MILLIS", default_value_t = 5_000)]
     out_of_order: u64,
     #[command(flatten)]
@@ -178,7 +178,7 @@ fn main() -> Result {
     let late = env.side_output("late");
 
     // Input that ends may be in any order, since no window closes before it has.
-    let watermarks = if args.io.is_live() {
+    let watermarks = if args.io.is_endless() {
         WatermarkStrategy::bounded_out_of_orderness(Duration::from_millis(args.out_of_order))
     } else {
         WatermarkStrategy::bounded_out_of_orderness(Duration::MAX).without_alignment()

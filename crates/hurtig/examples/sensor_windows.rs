@@ -2,7 +2,7 @@
 //!
 //! It reads records with a `sensor`, a `time` and a `temperature`, as CSV, JSON Lines or Parquet, and
 //! writes lines `sensor window_start count max`, with the start in epoch milliseconds. Files may be
-//! in any order. From a live input, a reading whose minute is over is printed as
+//! in any order. From an endless input, a reading whose minute is over is printed as
 //! `late> sensor time`.
 
 use std::time::Duration;
@@ -22,7 +22,7 @@ boiler,2026-03-01 13:00:50+01:00,36.25";
 /// Counts each sensor's readings per minute, from CSV, JSON Lines or Parquet.
 #[derive(Parser)]
 struct Args {
-    /// How far a reading from a live input may be behind the latest before it
+    /// How far a reading from an endless input may be behind the latest before it
     #[arg(long, value_name = "MILLIS", default_value_t = 5_000)]
     out_of_order: u64,
     #[command(flatten)]
@@ -71,7 +71,7 @@ fn main() -> Result {
     let late = env.side_output("late");
 
     // Input that ends may be in any order, since no window closes before it has.
-    let watermarks = if args.io.is_live() {
+    let watermarks = if args.io.is_endless() {
         WatermarkStrategy::bounded_out_of_orderness(Duration::from_millis(args.out_of_order))
     } else {
         WatermarkStrategy::bounded_out_of_orderness(Duration::MAX).without_alignment()

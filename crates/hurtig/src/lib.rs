@@ -110,8 +110,8 @@ pub mod prelude {
         SinkFunction, Stream, Timer, Timers, Timestamp, Ttl, ValueState, WatermarkStrategy,
         WindowedStream,
         accumulator::{AccumulatorHandle, Counter},
-        cli::{IoArgs, JobArgs},
-        connectors::{TextSource, fields},
+        cli::{Address, FormatArgs, IoArgs, JobArgs},
+        connectors::{FileSink, Format, Moment, TextSource, fields},
         scope,
         window::{
             CurrentWindow, GlobalWindows, ProcessWindowFunction, SessionWindows, SlidingWindows,

@@ -25,7 +25,7 @@ pub trait Connect<Other> {
     /// The connected streams.
     type Connected;
 
-    #[doc(hidden)]
+    /// What [`Stream::connect`] and [`KeyedStream::connect`] do.
     fn pair(self, other: Other) -> Self::Connected;
 }
 

@@ -101,11 +101,14 @@ impl Job {
     /// # Panics
     /// If the accumulator belongs to another job.
     #[doc(alias = "getAccumulators")]
-    pub fn accumulator<A: Accumulator>(&self, accumulator: AccumulatorHandle<A>) -> Option<A::Out> {
+    pub fn accumulator<A: Accumulator>(
+        &self,
+        accumulator: impl Into<AccumulatorHandle<A>>,
+    ) -> Option<A::Out> {
         Some(self.canceller.0.live_accumulators()?.get(accumulator))
     }
 
-    /// The counters and gauges of the instances in this process. There are none once the job has ended.
+    /// The metrics of the instances in this process. There are none once the job has ended.
     pub fn metrics(&self) -> Metrics {
         self.canceller.0.info().map(|info| info.metrics()).unwrap_or_default()
     }

@@ -88,7 +88,7 @@ impl JobResult {
         Ok(self.accumulator(self.accumulators.find::<A>(name)?))
     }
 
-    /// The counters and gauges of all instances, as the last attempt left them.
+    /// The metrics of all instances, as the last attempt left them.
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
     }

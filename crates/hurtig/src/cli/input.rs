@@ -117,7 +117,7 @@ impl<'a> Input<'a> {
     }
 
     /// Whether it may never end.
-    pub fn is_live(&self) -> bool {
+    pub fn is_endless(&self) -> bool {
         #[cfg(feature = "kafka")]
         if let Some((Service::Kafka, address)) = self.service() {
             return self.kafka(address).is_ok_and(|(source, _)| source.is_live());

@@ -53,8 +53,8 @@ impl IoArgs {
     }
 
     /// Whether `--input` may never end.
-    pub fn is_live(&self) -> bool {
-        self.main_input("").is_live()
+    pub fn is_endless(&self) -> bool {
+        self.main_input("").is_endless()
     }
 
     fn main_input<'a>(&'a self, sample: &'a str) -> Input<'a> {

@@ -90,7 +90,7 @@ impl<T: Send + 'static> Sink<T> for CollectSink<T> {
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
         self.is_live = !job.is_checkpointed();
-        if let Some(checkpoint) = job.restored() {
+        if let Some(checkpoint) = job.restored_checkpoint() {
             tracing::warn!("`collect` gets only the records that follow checkpoint {checkpoint}");
         }
         Ok(())

@@ -12,6 +12,7 @@ mod declare;
 mod group;
 mod iteration;
 mod job;
+mod job_context;
 mod keeper;
 pub mod metrics;
 mod process;
@@ -40,8 +41,10 @@ pub(crate) use declare::NEEDS_EVENT_TIME;
 pub use group::{CoGroupFunction, GroupFunction};
 pub(crate) use iteration::Iteration;
 pub use iteration::{Aggregator, Superstep};
-pub use job::{BroadcastVariable, JobContext};
-pub(crate) use job::{InstanceInfo, JobInfo, OperatorInfo, SharedPaths};
+pub use job::BroadcastVariable;
+pub(crate) use job::{InstanceInfo, JobInfo, OperatorInfo};
+pub use job_context::JobContext;
+pub(crate) use job_context::SharedPaths;
 pub(crate) use keeper::Keeper;
 pub use process::{
     BroadcastProcessFunction, CoProcessFunction, Joined, KeyedBroadcastProcessFunction,

@@ -101,7 +101,8 @@ impl<S> RuntimeContext<S> {
     }
 
     /// The operator's name.
-    pub fn task_name(&self) -> &str {
+    #[doc(alias = "getTaskName")]
+    pub fn operator_name(&self) -> &str {
         &self.instance.operator.name
     }
 
@@ -207,7 +208,7 @@ impl<S> RuntimeContext<S> {
         self.cached_file(found.ok_or_else(|| unknown_name("cached file", name, entries.names()))?)
     }
 
-    /// Where this instance makes its counters and gauges.
+    /// Where this instance makes its counters, gauges and histograms.
     #[doc(alias = "getMetricGroup")]
     pub fn metrics(&self) -> MetricGroup {
         self.instance.metrics()

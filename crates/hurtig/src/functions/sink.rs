@@ -40,7 +40,7 @@ pub trait Sink<T>: Send + Sync + 'static {
     type Transaction: Data;
 
     /// Runs once, before any operator opens. This is the place to refuse existing output, unless
-    /// the job is [restored](JobContext::restored).
+    /// the job is [restored](JobContext::restored_checkpoint).
     fn prepare(&mut self, _job: &JobContext<'_>) -> Result {
         Ok(())
     }

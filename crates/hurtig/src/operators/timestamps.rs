@@ -173,7 +173,7 @@ where
     fn records(&mut self, id: SplitId, start: usize, records: &[T], times: &[Timestamp]) {
         let Some(split) = self.splits.get_mut(&id).filter(|_| !records.is_empty()) else { return };
         let operator = &self.instance.operator;
-        let now = operator.is_live.then(|| self.instance.job.clock.now());
+        let now = operator.is_endless.then(|| self.instance.job.clock.now());
         let lead = now.zip(self.rules.max_clock_lead);
         let horizon = lead.map_or(Timestamp::MAX, |(now, lead)| now.saturating_add(millis(lead)));
 

@@ -113,7 +113,7 @@ impl TestDriver {
     /// An input without timestamps that counts as endless, like a socket. By the test's clock, it
     /// goes idle and its timestamps can be too far ahead.
     #[track_caller]
-    pub fn live_input<T: Data>(&self, name: &str) -> (TestInput<T>, Stream<T>) {
+    pub fn endless_input<T: Data>(&self, name: &str) -> (TestInput<T>, Stream<T>) {
         self.add_input(name, Boundedness::Unbounded, false)
     }
 
@@ -234,7 +234,7 @@ impl TestJob {
     /// An accumulator's result so far, over all instances.
     pub fn accumulator<A: Accumulator>(
         &mut self,
-        accumulator: AccumulatorHandle<A>,
+        accumulator: impl Into<AccumulatorHandle<A>>,
     ) -> Result<A::Out, Error> {
         self.settle()?;
         Ok(match (&self.running, &self.result) {

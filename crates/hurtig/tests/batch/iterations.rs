@@ -95,7 +95,7 @@ fn a_bulk_iteration_ends_at_its_limit_or_with_an_empty_criterion() {
         // One iteration's result is the next one's input, and a constant of it.
         let limit = counted.clone().key_by(|_| ()).grouped().max("limit", |n| n);
         let again = counted
-            .iterate("again", 2, |own| own.cross(limit.clone(), "add", |n, limit| n + limit));
+            .iterate("again", 2, |own| own.cross("add", limit.clone(), |n, limit| n + limit));
         let again = again.collect();
         run(env);
         assert_eq!(

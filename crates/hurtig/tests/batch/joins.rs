@@ -63,7 +63,7 @@ fn joins_agree_with_a_model() {
                 )
             });
             let groups = groups.collect();
-            let crossed = a.first("few", 5).cross(b, "cross", |a, b| (a.1, b.1)).collect();
+            let crossed = a.first("few", 5).cross("cross", b, |a, b| (a.1, b.1)).collect();
             run(env);
 
             let all = model(&left, &right);

@@ -25,7 +25,7 @@ fn an_endless_stream_is_refused_by_every_bounded_operator() {
         &|endless, _| endless.map_partition("it", |_, _| Ok(())),
         &|endless, _| by(endless).grouped().reduce_group("it", |_, _, _| Ok(())),
         &|endless, bounded| by(endless).equi_join(by(bounded)).inner("it", |a, _| *a),
-        &|endless, bounded| bounded.cross(endless, "it", |a, _| *a),
+        &|endless, bounded| bounded.cross("it", endless, |a, _| *a),
         &|endless, _| endless.iterate("it", 2, |own| own),
         &|endless, bounded| {
             bounded.iterate("loop", 2, |own| own.union(endless.clone()).map(|n| n).name("it"))

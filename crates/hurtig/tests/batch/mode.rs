@@ -298,7 +298,8 @@ fn the_test_driver_moves_no_time_and_refuses_checkpoints() {
 fn automatic_is_batch_unless_a_source_is_endless_which_batch_refuses() {
     let sums = |mode, is_endless| {
         let driver = driver(mode);
-        let (input, numbers) = if is_endless { driver.live_input("n") } else { driver.input("n") };
+        let (input, numbers) =
+            if is_endless { driver.endless_input("n") } else { driver.input("n") };
         let sums = driver.output(numbers.key_by(|_: &u64| ()).reduce("sum", |a, b| a + b));
         let mut job = driver.start()?;
         [1, 2].into_iter().for_each(|number| input.push(number));

@@ -28,7 +28,7 @@ impl Probe {
     ) -> impl Fn(&mut RuntimeContext<S>) -> Result<Self> + use<S> {
         let log = log.clone();
         move |rt| {
-            let name = rt.task_name().to_owned();
+            let name = rt.operator_name().to_owned();
             log.add(format!("open {name}"));
             fault.strike("open")?;
             Ok(Self { name, log: log.clone(), fault })
@@ -349,7 +349,7 @@ fn an_opener_knows_its_job_and_its_instance() {
         let (env, log) = (configured(2, &settings), Log::default());
         let opened = log.clone();
         env.from_elements([1]).add_sink("alerts", move |rt| {
-            let (job, task, attempt) = (rt.job_name(), rt.task_name(), rt.attempt());
+            let (job, task, attempt) = (rt.job_name(), rt.operator_name(), rt.attempt());
             let (index, count) = (rt.instance_index(), rt.parallelism());
             opened.add(format!("{job} {task} {index}/{count} {attempt}"));
             assert_eq!(rt.job_parameter("limit")?, "10");

@@ -222,7 +222,7 @@ fn an_assigner_after_a_shuffle_goes_on_from_its_watermark() {
 fn each_assigner_counts_its_records_from_the_future_once() {
     let driver = driver(1, MEMORY);
     let inputs = ["a", "b"].map(|name| {
-        let (input, times) = driver.live_input(name);
+        let (input, times) = driver.endless_input(name);
         driver.output(timed(times));
         input
     });

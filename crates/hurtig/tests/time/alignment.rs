@@ -199,7 +199,8 @@ fn a_live_source_is_not_paused_for_keeping_up_with_the_clock() {
     const NOW: Timestamp = 3_600_000;
     for (time, is_current) in [(NOW, true), (NOW / 2, false)] {
         let (driver, held) = (driver(2), Gauge::default());
-        let ((live, first), (behind, second)) = (driver.live_input("live"), driver.input("behind"));
+        let ((live, first), (behind, second)) =
+            (driver.endless_input("live"), driver.input("behind"));
         driver.output(counts(timed(first).union(timed(second)), &held));
         let mut job = driver.start().unwrap();
         job.set_clock(NOW).unwrap();

@@ -76,7 +76,7 @@ fn each_partition_has_a_periodic_generator_of_its_own() {
 #[test]
 fn a_periodic_generator_moves_the_watermark_without_records_even_when_idle() {
     for driver in drivers() {
-        let (input, stream) = driver.live_input("in");
+        let (input, stream) = driver.endless_input("in");
         let windows =
             driver.output(tens(timed_by(stream, WatermarkStrategy::from_generator(Lagging))));
         let mut job = driver.start().unwrap();

@@ -45,8 +45,8 @@ fn an_input_without_a_strategy_does_not_hold_the_watermark() {
     ];
     for combine in ways {
         for driver in drivers() {
-            let (events, event_stream) = driver.live_input("events");
-            let (rules, rule_stream) = driver.live_input("rules");
+            let (events, event_stream) = driver.endless_input("events");
+            let (rules, rule_stream) = driver.endless_input("rules");
             let windows = driver.output(tens(combine(timed(event_stream), rule_stream)));
             let mut job = driver.start().unwrap();
             rules.push(());
@@ -129,7 +129,7 @@ fn a_silent_input_goes_idle_on_the_real_clock() {
 #[test]
 fn a_bounded_input_never_goes_idle() {
     let driver = driver(2);
-    let ((_slow, file), (live, socket)) = (driver.input("file"), driver.live_input("socket"));
+    let ((_slow, file), (live, socket)) = (driver.input("file"), driver.endless_input("socket"));
     let windows = driver.output(tens(timed(file.union(socket))));
     let mut job = driver.start().unwrap();
     live.push(1);
@@ -219,7 +219,7 @@ fn meetings() -> impl Iterator<Item = (Meeting, hurtig::testing::TestDriver)> {
 #[test]
 fn an_input_that_ends_does_not_make_an_idle_one_late() {
     for (meet, driver) in meetings() {
-        let ((a, a_stream), (b, b_stream)) = (driver.input("a"), driver.live_input("b"));
+        let ((a, a_stream), (b, b_stream)) = (driver.input("a"), driver.endless_input("b"));
         let windows = driver.output(tens(meet(a_stream, b_stream)));
         let mut job = driver.start().unwrap();
         a.push(3);
@@ -237,7 +237,7 @@ fn an_input_that_ends_does_not_make_an_idle_one_late() {
 #[test]
 fn an_input_that_has_ended_is_not_counted_when_the_rest_goes_idle() {
     for (meet, driver) in meetings() {
-        let ((a, a_stream), (b, b_stream)) = (driver.live_input("a"), driver.live_input("b"));
+        let ((a, a_stream), (b, b_stream)) = (driver.endless_input("a"), driver.endless_input("b"));
         let windows = driver.output(tens(meet(a_stream, b_stream)));
         let mut job = driver.start().unwrap();
         a.push(100);
@@ -253,7 +253,7 @@ fn an_input_that_has_ended_is_not_counted_when_the_rest_goes_idle() {
 #[test]
 fn inputs_that_end_while_idle_fire_every_window() {
     for (meet, driver) in meetings() {
-        let ((a, a_stream), (b, b_stream)) = (driver.live_input("a"), driver.live_input("b"));
+        let ((a, a_stream), (b, b_stream)) = (driver.endless_input("a"), driver.endless_input("b"));
         let windows = driver.output(tens(meet(a_stream, b_stream)));
         let mut job = driver.start().unwrap();
         a.push(3);
@@ -296,7 +296,7 @@ const YEAR: Timestamp = 365 * 86_400_000;
 #[test]
 fn a_timestamp_from_the_far_future_is_processed_but_moves_no_watermark() {
     for driver in drivers() {
-        let (input, stream) = driver.live_input("live");
+        let (input, stream) = driver.endless_input("live");
         let windows = driver.output(tens(timed(stream)));
         let mut job = driver.start().unwrap();
         job.set_clock(NOW).unwrap();
@@ -319,7 +319,7 @@ fn the_future_starts_where_the_strategy_says_and_only_for_live_inputs() {
     ];
     for (is_live, lead, late_and_future) in cases {
         let driver = driver(2);
-        let (input, stream) = if is_live { driver.live_input("in") } else { driver.input("in") };
+        let (input, stream) = if is_live { driver.endless_input("in") } else { driver.input("in") };
         let strategy = WatermarkStrategy::monotonous().max_clock_lead(lead);
         driver.output(tens(timed_by(stream, strategy)));
         let mut job = driver.start().unwrap();

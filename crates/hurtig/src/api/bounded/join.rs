@@ -58,8 +58,8 @@ impl<L: Data> Stream<L> {
     #[track_caller]
     pub fn cross<R: Data, U: Send + 'static>(
         self,
-        right: Stream<R>,
         name: &str,
+        right: Stream<R>,
         cross: impl Fn(&L, &R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
         self.key_by(|_| ()).equi_join(right.key_by(|_| ())).broadcast_right().inner(name, cross)

@@ -91,10 +91,10 @@ impl Plan {
     }
 
     pub(super) fn check_bounded(&self) -> Result<(), Error> {
-        let is_live = self.inherited(Node::is_endless_source);
+        let is_endless = self.inherited(Node::is_endless_source);
         for (index, node) in self.nodes.iter().enumerate() {
             let name = &node.name;
-            let problem = if is_live[index] && (node.ends_time() || node.iteration.is_some()) {
+            let problem = if is_endless[index] && (node.ends_time() || node.iteration.is_some()) {
                 let mut feeders = self.nodes.iter().zip(self.feeding([index]));
                 let source = feeders.find(|(own, feeds)| *feeds && own.is_endless_source());
                 let source = source.map_or("its input", |(own, _)| &own.name);

@@ -81,7 +81,7 @@ impl Plan {
 
     /// What each operator's instances are told, and the groups of splits that are kept in step.
     pub(in crate::api) fn operator_infos(&self) -> (Vec<OperatorInfo>, Vec<Arc<Alignment>>) {
-        let (has_event_time, is_live) =
+        let (has_event_time, is_endless) =
             (self.has_event_time(), self.inherited(Node::is_endless_source));
         let describe = |(node, own): (usize, &Node)| OperatorInfo {
             node,
@@ -89,7 +89,7 @@ impl Plan {
             parallelism: self.parallelism_of(node),
             variables: own.variables.clone(),
             has_event_time: has_event_time[node],
-            is_live: is_live[node],
+            is_endless: is_endless[node],
             ..OperatorInfo::default()
         };
         let mut infos: Vec<_> = self.nodes.iter().enumerate().map(describe).collect();
@@ -104,7 +104,7 @@ impl Plan {
             let group = if rules.aligns && leads { groups[node] } else { self.nodes.len() + node };
             let alignment = alignments.entry(group).or_default();
             for &source in &sources {
-                let idleness = rules.idleness.filter(|_| is_live[source]);
+                let idleness = rules.idleness.filter(|_| is_endless[source]);
                 let may_pause = rules.aligns && leads && !awaited[source];
                 infos[source].split_rules.get_or_insert(SplitRules {
                     alignment: Arc::clone(alignment),

@@ -96,7 +96,8 @@ impl Draft {
             fs::create_dir_all(&staging).map_err(failed("create", &staging))?;
         }
         job.require_shared_folder(&staging);
-        let stage = if job.restored().is_some() { Stage::Restoring } else { Stage::Unpublished };
+        let stage =
+            if job.restored_checkpoint().is_some() { Stage::Restoring } else { Stage::Unpublished };
         let draft = Self {
             lock: is_first.then(|| lock_folder(&staging, &path)).transpose()?,
             path,

@@ -95,7 +95,7 @@ impl Folder {
         if !is_first {
             return Ok(folder);
         }
-        folder.take_over(overwriting, job.restored()).inspect_err(|_| {
+        folder.take_over(overwriting, job.restored_checkpoint()).inspect_err(|_| {
             // This fails, as it should, if anything is staged.
             folder.staging.remove_empty_folder().ok();
             folder.unlock();

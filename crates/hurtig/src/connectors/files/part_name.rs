@@ -80,7 +80,7 @@ impl PartNames {
     pub(super) fn new(job: &JobContext<'_>, is_remote: bool) -> Arc<Self> {
         Arc::new(Self {
             job: job.job_id().to_string(),
-            committed: job.restored().map_or(0, |checkpoint| checkpoint.0).into(),
+            committed: job.restored_checkpoint().map_or(0, |checkpoint| checkpoint.0).into(),
             count: AtomicU64::new(job.config().process_index() as u64),
             processes: job.config().processes() as u64,
             is_remote,

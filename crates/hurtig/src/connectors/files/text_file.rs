@@ -77,7 +77,7 @@ impl<T: Display> Sink<T> for TextFileSink {
         let location = Location::new(&self.path, job.config())?;
         let mut path = location.address().to_owned();
         if job.is_checkpointed()
-            && job.restored().is_some()
+            && job.restored_checkpoint().is_some()
             && Reading::lists(job.job_id(), &location)
         {
             let problem = "it is inside the input, where the job would read it; move it out";

@@ -42,7 +42,7 @@ impl Upload {
     ) -> Result<Self, Error> {
         let path = to.address();
         if Timing::of(job) != Timing::AtEnd
-            || job.restored().is_some()
+            || job.restored_checkpoint().is_some()
             || job.config().processes() > 1
         {
             let problem = "nothing can be appended in a store, so `write_as_text` needs one process, \

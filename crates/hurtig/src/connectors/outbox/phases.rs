@@ -59,7 +59,7 @@ impl Outbox {
         let courier = couriers.make(is_on_its_own, &couriers.halt);
         let is_atomic = timing == Timing::AtEnd && !options.skips_rejected;
         let mut ledger = Ledger::new(courier, store.clone(), is_atomic);
-        let is_new = job.restored().is_none();
+        let is_new = job.restored_checkpoint().is_none();
         ledger.is_current = is_on_its_own || (timing == Timing::AtEnd && is_new);
         let outbox = Self {
             timing,

@@ -1,6 +1,6 @@
 //! Which windows a record belongs to.
 
-use std::time::Duration;
+use std::{any::Any, time::Duration};
 
 use super::{Window, check_span};
 use crate::basics::{
@@ -10,7 +10,7 @@ use crate::basics::{
 };
 
 /// Puts each record into any number of windows.
-pub trait WindowAssigner<T>: Send + Sync + 'static {
+pub trait WindowAssigner<T>: Any + Send + Sync {
     /// Adds the record's windows to `windows`. `time` is on the assigner's clock.
     #[doc(alias = "assignWindows")]
     fn assign(&self, record: &T, time: Timestamp, windows: &mut Vec<Window>) -> Result;
@@ -31,11 +31,12 @@ pub trait WindowAssigner<T>: Send + Sync + 'static {
     fn check(&self) -> Result {
         Ok(())
     }
+}
 
+impl<T> dyn WindowAssigner<T> {
     /// The built-in windows that these are, if any. It lets them be computed from slices.
-    #[doc(hidden)]
-    fn as_sliding(&self) -> Option<SlidingWindows> {
-        None
+    pub(crate) fn as_sliding(&self) -> Option<SlidingWindows> {
+        (self as &dyn Any).downcast_ref().copied()
     }
 }
 
@@ -133,10 +134,6 @@ impl<T> WindowAssigner<T> for SlidingWindows {
     fn check(&self) -> Result {
         check_span("a window's size", self.size)?;
         check_span("a window's slide", self.slide)
-    }
-
-    fn as_sliding(&self) -> Option<SlidingWindows> {
-        Some(*self)
     }
 }
 

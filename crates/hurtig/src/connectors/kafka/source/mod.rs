@@ -188,7 +188,8 @@ impl Source for Partitions {
         settings.check()?;
         let client = settings.client()?;
         settings.connection.probe(settings.topics.first())?;
-        let survey = Catalog { client: &client, settings }.survey(job.restored().is_some())?;
+        let survey =
+            Catalog { client: &client, settings }.survey(job.restored_checkpoint().is_some())?;
         if survey.is_empty() {
             let problem =
                 format!("{} has no topic that matches `{}`", settings.connection, settings.topics);
@@ -200,7 +201,7 @@ impl Source for Partitions {
         if let (Some(group), false) = (settings.group(), job.is_checkpointed()) {
             tracing::warn!("the job has no state directory, so it commits no offsets to `{group}`");
         }
-        self.survey = (survey, job.restored());
+        self.survey = (survey, job.restored_checkpoint());
         Ok(())
     }
 
