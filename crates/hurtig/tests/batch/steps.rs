@@ -128,7 +128,7 @@ fn the_test_driver_waits_for_all_supersteps() {
         .env()
         .from_elements([0])
         .iterate("count", 300, |own| own.map(|n| n + 1).rebalance().map(|n| n));
-    let (_input, endless) = driver.live_input::<u32>("endless");
+    let (_input, endless) = driver.endless_input::<u32>("endless");
     let output = driver.output(counted.union(endless));
     assert_eq!(driver.start().unwrap().take(&output).unwrap(), [300]);
 }
