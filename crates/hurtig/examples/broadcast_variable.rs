@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use clap::Parser;
-use hurtig::{
-    cli::{Address, Input},
-    prelude::*,
-};
+use hurtig::{cli::Input, prelude::*};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

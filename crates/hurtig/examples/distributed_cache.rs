@@ -5,7 +5,7 @@
 use std::{collections::HashMap, path::Path};
 
 use clap::Parser;
-use hurtig::{cli::Address, connectors::for_each_line, prelude::*};
+use hurtig::{connectors::for_each_line, prelude::*};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

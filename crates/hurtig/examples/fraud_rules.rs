@@ -3,7 +3,8 @@
 //! Transactions are records with an `account`, a `time` and an `amount`. Rules are records with an
 //! `id`, a `limit` and perhaps an `account`, without which they are for all. A rule replaces the last
 //! with its id. In Kafka the key is the id, and a tombstone removes the rule, so a compacted topic
-//! suits them. All rules that are there at the start are read before the first transaction.
+//! suits them. With `--watch`, add a line or a file. All rules that are there at the start are read
+//! before the first transaction.
 //!
 //! When a window ends, each account's total is checked against the rules of that moment. An alert
 //! has `rule`, `account`, `window_start`, `count` and `total`. A transaction from an endless input whose
@@ -17,14 +18,10 @@
 //!
 //! With a state directory each alert is written once, however often the job is killed or rescaled.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use clap::Parser;
-use hurtig::{
-    cli::{Address, FormatArgs, Input},
-    connectors::{Format, Moment},
-    prelude::*,
-};
+use hurtig::prelude::*;
 use serde::{Deserialize, Serialize};
 
 #[global_allocator]
@@ -120,11 +117,8 @@ struct Alert {
     total: f64,
 }
 
-impl fmt::Display for Alert {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, account, window_start: Moment(start), count, total } = self;
-        write!(f, "{rule} {account} {start} {count} {total:.2}")
-    }
+fn line(Alert { rule, account, window_start: Moment(start), count, total }: Alert) -> String {
+    format!("{rule} {account} {start} {count} {total:.2}")
 }
 
 /// An account, the start of a window, and what it moved then.
@@ -198,7 +192,7 @@ fn main() -> Result {
         .map(|own| format!("{} {} {:.2}", own.account, own.time.0, own.amount))
         .print_labeled("late");
 
-    let rules = Input::new(&args.rules, SAMPLE_RULES).named("Rules").read_changes(
+    let rules = args.io.other_input(&args.rules, SAMPLE_RULES).named("Rules").read_changes(
         &env,
         Format::new(),
         |rule: &Rule| rule.id.clone(),
@@ -206,7 +200,7 @@ fn main() -> Result {
     let alerts = activity
         .connect(rules.broadcast())
         .process("check", |rt| Ok(Check { rules: rt.broadcast_state("rules")? }));
-    args.io.write_records(alerts);
+    args.io.write_records_with(alerts, line);
 
     env.execute("fraud rules")?;
     Ok(())

@@ -14,7 +14,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SAMPLE: &str = "0 0\n9 9\n0 9\n1 0\n8 9\n1 8\n0 1\n9 8";
 
-/// Clusters points, from lines `x y`. The first points are the first centroids.
+/// Clusters points, from lines `x y`. The first points that differ are the first centroids.
 #[derive(Parser)]
 struct Args {
     /// How many clusters to start with. One that is left without points is dropped
@@ -55,6 +55,29 @@ fn point(line: &str) -> Result<Point> {
     }
 }
 
+/// Makes a cluster of each new point, until there are `k`.
+struct Start {
+    k: usize,
+    taken: Vec<Point>,
+}
+
+impl ProcessFunction<Point> for Start {
+    type Out = Cluster;
+
+    fn process_element(
+        &mut self,
+        at: Point,
+        _: &mut Context,
+        out: &mut Collector<Cluster>,
+    ) -> Result {
+        if self.taken.len() < self.k && !self.taken.contains(&at) {
+            out.collect(Cluster { id: self.taken.len(), at, points: 0 });
+            self.taken.push(at);
+        }
+        Ok(())
+    }
+}
+
 struct Nearest(Arc<Vec<Cluster>>);
 
 impl RichMapFunction<Point> for Nearest {
@@ -89,11 +112,8 @@ fn main() -> Result {
     let moved = env.aggregator("moved", Maximum::new());
 
     let points = args.io.read(&env, SAMPLE, point);
-    let first = points.clone().first("first points", args.k.into()).grouped_all();
-    let first = first.reduce_group("number", |(), points, out| {
-        out.collect_all(points.enumerate().map(|(id, at)| Cluster { id, at, points: 0 }));
-        Ok(())
-    });
+    let start = move |_: &mut RuntimeContext| Ok(Start { k: args.k.into(), taken: Vec::new() });
+    let first = points.clone().process("first points", start).set_parallelism(1);
     let clusters = first.iterate("move", args.supersteps, |clusters| {
         let centroids = clusters.into_broadcast_variable_with("centroids", |mut all| {
             all.sort_by_key(|cluster| cluster.id);

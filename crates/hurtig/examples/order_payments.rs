@@ -9,11 +9,7 @@
 use std::{fmt::Display, time::Duration};
 
 use clap::Parser;
-use hurtig::{
-    Data,
-    cli::{Address, Input},
-    prelude::*,
-};
+use hurtig::prelude::*;
 use rust_decimal::Decimal;
 
 #[global_allocator]
@@ -59,7 +55,9 @@ fn main() -> Result {
 
     let disorder = Duration::from_millis(args.out_of_order);
     let orders = args.io.read(&env, SAMPLE, fields::<Row<String>>);
-    let payments = Input::new(&args.payments, SAMPLE_PAYMENTS)
+    let payments = args
+        .io
+        .other_input(&args.payments, SAMPLE_PAYMENTS)
         .named("Payments")
         .read(&env, fields::<Row<Decimal>>);
     let paid = by_order(orders, disorder)

@@ -5,10 +5,7 @@
 //! `--input tcp://localhost:9000 --rules tcp://localhost:9001`.
 
 use clap::Parser;
-use hurtig::{
-    cli::{Address, Input},
-    prelude::*,
-};
+use hurtig::prelude::*;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
@@ -93,7 +90,7 @@ fn main() -> Result {
     let args: Args = hurtig::cli::parse();
     let env = Environment::from_args(&args.job)?;
 
-    let rules = Input::new(&args.rules, SAMPLE_RULES).read(&env, fields);
+    let rules = args.io.other_input(&args.rules, SAMPLE_RULES).read(&env, fields);
     let rewards = args
         .io
         .read(&env, SAMPLE, parse_order)

@@ -4,10 +4,7 @@
 //! `--input tcp://localhost:9000 --rules tcp://localhost:9001`.
 
 use clap::Parser;
-use hurtig::{
-    cli::{Address, Input},
-    prelude::*,
-};
+use hurtig::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -64,8 +61,10 @@ fn main() -> Result {
     let env = Environment::from_args(&args.job)?;
     let unmatched = env.side_output("unmatched");
 
-    let rules =
-        Input::new(&args.rules, SAMPLE_RULES).read(&env, |pattern| Ok(pattern.trim().to_owned()));
+    let rules = args
+        .io
+        .other_input(&args.rules, SAMPLE_RULES)
+        .read(&env, |pattern| Ok(pattern.trim().to_owned()));
     let matches = args
         .io
         .read(&env, SAMPLE, |line| Ok(line.to_owned()))

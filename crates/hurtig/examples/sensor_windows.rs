@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use clap::Parser;
-use hurtig::{cli::FormatArgs, connectors::Moment, prelude::*};
+use hurtig::prelude::*;
 use serde::{Deserialize, Serialize};
 
 #[global_allocator]

@@ -7,10 +7,7 @@
 use std::time::Duration;
 
 use clap::Parser;
-use hurtig::{
-    cli::{Address, Input},
-    prelude::*,
-};
+use hurtig::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -139,7 +136,8 @@ fn main() -> Result {
             .key_by_ref(|(id, ..)| id)
     };
     let requests = args.io.read(&env, SAMPLE, fields);
-    let replies = Input::new(&args.replies, SAMPLE_REPLIES).named("Replies").read(&env, fields);
+    let replies =
+        args.io.other_input(&args.replies, SAMPLE_REPLIES).named("Replies").read(&env, fields);
     let pairs = by_id(requests).connect(by_id(replies)).process("join", move |rt| {
         let [unanswered, unasked, late_request, late_reply] = outputs;
         let (requests, replies) = (rt.list_state("requests")?, rt.list_state("replies")?);

@@ -1,6 +1,8 @@
-//! Fallible operators that set a bad record aside and go on.
+//! Fallible operators that set a bad record aside and go on, and where such records meet.
 
-use super::Stream;
+use std::path::{Path, PathBuf};
+
+use super::{Environment, Stream};
 use crate::{
     basics::{error::Result, handle::opaque_debug},
     functions::{Collector, DeadLetter, SideOutput},
@@ -88,5 +90,31 @@ impl<T: Send + 'static> WithDeadLetters<T> {
             }
             Ok(())
         })
+    }
+}
+
+type Letters = Stream<DeadLetter<String>>;
+
+/// A sink for the dead letters of several inputs. Two sinks cannot write to one folder.
+pub(super) struct SharedSink {
+    address: PathBuf,
+    letters: Letters,
+    add: fn(&Path, Letters),
+}
+
+impl SharedSink {
+    pub(super) fn add(self) {
+        (self.add)(&self.address, self.letters);
+    }
+}
+
+impl Environment {
+    /// Has `add` called once for each address, with all its letters, when the job is described.
+    pub(crate) fn share_sink(&self, address: &Path, mut letters: Letters, add: fn(&Path, Letters)) {
+        let mut sinks = self.shared_sinks.borrow_mut();
+        if let Some(earlier) = sinks.extract_if(.., |own| own.address == address).next() {
+            letters = earlier.letters.union(letters);
+        }
+        sinks.push(SharedSink { address: address.to_owned(), letters, add });
     }
 }

@@ -4,6 +4,7 @@ use std::{cell::RefCell, panic::Location, path::Path, rc::Rc, sync::Arc};
 
 use super::{
     Console, Job, JobResult, Purpose, RestoreReport, Running, Stream,
+    dead_letters::SharedSink,
     plan::{Factory, Kind, Plan, SharedPlan},
     run::Launched,
 };
@@ -41,6 +42,8 @@ use crate::{
 #[doc(alias = "StreamExecutionEnvironment")]
 pub struct Environment {
     pub(super) plan: SharedPlan,
+    /// These are not in the plan yet, since a node must come after all that feed it.
+    pub(super) shared_sinks: RefCell<Vec<SharedSink>>,
 }
 
 opaque_debug!(Environment);
@@ -62,7 +65,7 @@ impl Environment {
         if let ignored @ [_, ..] = config.ignored_keys() {
             tracing::warn!("ignoring keys that only tune Flink or its JVM: {}", ignored.join(", "));
         }
-        Self { plan: Rc::new(RefCell::new(Plan::new(config))) }
+        Self { plan: Rc::new(RefCell::new(Plan::new(config))), shared_sinks: RefCell::default() }
     }
 
     pub(crate) fn with_console(self, console: Console, flags: Vec<Vec<String>>) -> Self {
@@ -200,6 +203,7 @@ impl Environment {
     /// The plan as JSON, in Flink's format, or the first mistake in it.
     #[doc(alias = "getExecutionPlan")]
     pub fn execution_plan(&self) -> Result<String, Error> {
+        self.complete_plan();
         let plan = self.plan.borrow();
         plan.check()?;
         Ok(plan.to_json())
@@ -249,7 +253,14 @@ impl Environment {
         std::process::exit(0)
     }
 
+    /// Does what has to wait until the whole job is described.
+    pub(super) fn complete_plan(&self) {
+        self.shared_sinks.take().into_iter().for_each(SharedSink::add);
+        self.plan.borrow_mut().decide_boundedness();
+    }
+
     fn into_plan(self) -> Result<Plan, Error> {
+        self.complete_plan();
         let plan = self.plan.replace(Plan::new(Config::new()));
         plan.check().map(|()| plan)
     }

@@ -41,8 +41,9 @@ impl Environment {
     /// Checks that the job can write a savepoint into `folder`, and returns the identities of the
     /// operators that will be in it.
     pub(crate) fn seeded(&self, folder: &Path) -> Result<BTreeSet<String>, Error> {
-        let mut plan = self.plan.borrow_mut();
-        plan.is_seeding = true;
+        self.plan.borrow_mut().is_seeding = true;
+        self.complete_plan();
+        let plan = self.plan.borrow();
         let seeded = || plan.seeded.iter().map(|&node| &plan.nodes[node]);
         let problem = if let Some(mistake) = &plan.mistake {
             mistake.to_string()

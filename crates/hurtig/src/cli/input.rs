@@ -15,13 +15,13 @@ use crate::{
     connectors::{Format, Text, TextSource},
 };
 
-/// The input that a flag names, or else a sample. [`IoArgs`](super::IoArgs) has one for `--input`.
+/// The input that a flag names, or else a sample. See [`IoArgs::other_input`](super::IoArgs::other_input).
 ///
 /// An address is a file, a folder, a pattern, `-`, `tcp://host:port`, or with their cargo features
 /// `kafka://`, `s3://` or `hdfs://`. One that will not do is an error of `execute`.
 ///
 /// ```
-/// use hurtig::{cli::{Address, Input}, prelude::*};
+/// use hurtig::{cli::Input, prelude::*};
 ///
 /// let flag: Option<Address> = None;
 /// let env = Environment::new();
@@ -41,6 +41,7 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// One that is never watched and fails the job at a bad record, as suits a broadcast variable.
     /// `sample` is read if the flag was not given.
     pub fn new(address: &'a Option<Address>, sample: &'a str) -> Self {
         Self { name: None, address: address.as_ref(), sample, watch: None, dead_letters: None }
@@ -67,7 +68,8 @@ impl<'a> Input<'a> {
             None => {
                 let (text, letters) = (env.read_text(self.text()), self.letters(env));
                 let records = letters.into_iter().fold(text, Text::dead_letters_to).parse(parse);
-                self.set_aside(records, letters)
+                self.set_aside(env, letters.map(|own| records.side_output(own)));
+                records
             }
         }
     }
@@ -92,7 +94,9 @@ impl<'a> Input<'a> {
             None => {
                 let letters = self.letters(env);
                 let format = letters.into_iter().fold(format, Format::dead_letters_to);
-                self.set_aside(self.file_records(env, format), letters)
+                let records = self.file_records(env, format);
+                self.set_aside(env, letters.map(|own| records.side_output(own)));
+                records
             }
         }
     }
@@ -163,16 +167,12 @@ impl<'a> Input<'a> {
         self.dead_letters.map(|_| env.side_output("dead-letters"))
     }
 
-    #[track_caller]
-    fn set_aside<T: Send + 'static, R: Data + std::fmt::Display>(
-        &self,
-        records: Stream<T>,
-        letters: Option<SideOutput<DeadLetter<R>>>,
-    ) -> Stream<T> {
+    fn set_aside(&self, env: &Environment, letters: Option<Stream<DeadLetter<String>>>) {
         if let Some((letters, address)) = letters.zip(self.dead_letters) {
-            Output::new(address).dead_letters(records.side_output(letters));
+            env.share_sink(address.as_ref(), letters, |address, letters| {
+                Output::new(&address.into()).dead_letters(letters);
+            });
         }
-        records
     }
 }
 

@@ -1,4 +1,4 @@
-//! The flags of a job that has one main input and one output.
+//! The flags of a job that has one main input, perhaps others, and one output.
 
 use std::{fmt::Display, time::Duration};
 
@@ -16,7 +16,7 @@ pub struct IoArgs {
     #[arg(long, value_name = "ADDRESS")]
     pub input: Option<Address>,
 
-    /// Go on for ever, and look for new files at --input this often
+    /// Go on for ever, and look for new files and lines in each input this often
     #[arg(long, value_name = "INTERVAL", num_args = 0..=1, default_missing_value = "1s", value_parser = interval, requires = "input")]
     pub watch: Option<Duration>,
 
@@ -58,7 +58,13 @@ impl IoArgs {
     }
 
     fn main_input<'a>(&'a self, sample: &'a str) -> Input<'a> {
-        let mut input = Input::new(&self.input, sample).named("Input");
+        self.other_input(&self.input, sample).named("Input")
+    }
+
+    /// The input that a flag of the job's own names, such as its rules, or else `sample`. `--watch`
+    /// and `--dead-letters` apply to it too.
+    pub fn other_input<'a>(&'a self, address: &'a Option<Address>, sample: &'a str) -> Input<'a> {
+        let mut input = Input::new(address, sample);
         (input.watch, input.dead_letters) = (self.watch, self.dead_letters.as_ref());
         input
     }
@@ -70,11 +76,25 @@ impl IoArgs {
         Output::new(&self.output_or_print()).lines(records);
     }
 
-    /// Like [`Self::write`], except that a table gets each field in its column, and Kafka gets JSON,
-    /// or Avro if its address has the option `registry=URL`.
+    /// Writes the records as JSON Lines to `--output`, or else prints them so. A table gets each field
+    /// in its column, and Kafka gets JSON, or Avro if its address has the option `registry=URL`.
     #[track_caller]
-    pub fn write_records<T: Display + Data>(&self, records: Stream<T>) {
-        Output::new(&self.output_or_print()).records(records);
+    pub fn write_records<T: Data>(&self, records: Stream<T>) {
+        let address = self.output_or_print();
+        let output = Output::new(&address);
+        output.records(records, |records| output.json_lines(records));
+    }
+
+    /// Like [`Self::write_records`], with lines that `line` makes in place of JSON Lines.
+    #[track_caller]
+    pub fn write_records_with<T: Data>(
+        &self,
+        records: Stream<T>,
+        line: impl Fn(T) -> String + Send + Sync + 'static,
+    ) {
+        let address = self.output_or_print();
+        let output = Output::new(&address);
+        output.records(records, |records| output.lines(records.map(line)));
     }
 
     fn output_or_print(&self) -> Address {

@@ -11,7 +11,7 @@ use crate::connectors::kafka::{KafkaSink, Text};
 use crate::connectors::postgres::PostgresSink;
 use crate::{
     Data, DeadLetter, Error, Sink, Stream,
-    connectors::{FileSink, SocketSink, tcp_address},
+    connectors::{FileSink, JsonLines, SocketSink, tcp_address},
 };
 
 /// Where records go. Each method writes them as lines, except where it says otherwise.
@@ -43,9 +43,10 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Kafka gets JSON or Avro, and a table gets each field in its column.
+    /// Kafka gets JSON or Avro, and a table gets each field in its column. Any other output is left
+    /// to `otherwise`.
     #[track_caller]
-    pub(super) fn records<T: Display + Data>(self, records: Stream<T>) {
+    pub(super) fn records<T: Data>(self, records: Stream<T>, otherwise: impl FnOnce(Stream<T>)) {
         match self.address.service() {
             #[cfg(feature = "kafka")]
             Some((Service::Kafka, address)) => {
@@ -55,13 +56,31 @@ impl<'a> Output<'a> {
                 self.add(records, "Kafka", sink);
             }
             Some((Service::Postgres, _)) => self.rows(records),
-            _ => self.text(records, ""),
+            _ => otherwise(records),
+        }
+    }
+
+    /// One instance prints them, so that no line has a prefix.
+    #[track_caller]
+    pub(super) fn json_lines<T: Data>(self, records: Stream<T>) {
+        let address = self.address.as_ref().to_str().unwrap_or_default();
+        if address != "-" && self.address.service().is_none() && tcp_address(address).is_none() {
+            return self.add(
+                records,
+                "Files",
+                Ok(FileSink::new(self.address).encoded_as(JsonLines)),
+            );
+        }
+        let lines = records.try_map(|record| Ok(serde_json::to_string(&record)?)).name("JSON");
+        if address == "-" {
+            lines.print().set_parallelism(1);
+        } else {
+            self.text(lines, "");
         }
     }
 
     /// A table gets them in its columns `place`, `error` and `record`.
-    #[track_caller]
-    pub(super) fn dead_letters<R: Display + Data>(self, letters: Stream<DeadLetter<R>>) {
+    pub(super) fn dead_letters(self, letters: Stream<DeadLetter<String>>) {
         #[derive(serde::Serialize, serde::Deserialize)]
         struct Row {
             place: Option<String>,
@@ -71,10 +90,10 @@ impl<'a> Output<'a> {
 
         // No text in PostgreSQL can have a zero byte, and a bad record may.
         let storable = |text: String| text.replace('\0', "\\x00");
-        let row = move |DeadLetter::<R> { place, error, record }| Row {
+        let row = move |DeadLetter { place, error, record }| Row {
             place: place.map(|place| place.to_string()),
             error: storable(error),
-            record: storable(record.to_string()),
+            record: storable(record),
         };
         let output = Self { name: Some("Dead letters"), ..self };
         match self.address.service() {

@@ -128,11 +128,16 @@ pub trait SourceReader: 'static {
 
 /// Whether a source is known to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Boundedness {
     /// It ends, like a file.
     Bounded,
     /// It may go on for ever, like a socket.
     Unbounded,
+    /// It usually ends and may not, like standard input. It counts as bounded in batch mode, in a job
+    /// that seeds, and in front of a [group](crate::GroupedStream) or another operator that waits
+    /// for its end. Elsewhere it counts as endless.
+    UntilClosed,
 }
 
 /// What a [`SourceReader`] has left.

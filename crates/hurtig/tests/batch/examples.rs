@@ -146,6 +146,13 @@ fn k_means_is_lloyds_algorithm() {
 }
 
 #[test]
+fn k_means_starts_from_different_points() {
+    let model = BTreeMap::from([(0, vec![1.0, 0.0, 3.0]), (1, vec![9.0, 0.0, 1.0])]);
+    outputs("k_means", "1 0\n1 -0\n1 0\n9 0\n", &["-k2"])
+        .for_each(|lines| assert_close(numbers(lines), &model, 0.0));
+}
+
+#[test]
 fn k_means_refuses_a_point_whose_distances_it_cannot_compute() {
     for bad in ["NaN 0", "0 inf", "-1e200 0"] {
         let scratch = Scratch::new();

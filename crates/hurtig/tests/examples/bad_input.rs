@@ -108,3 +108,20 @@ fn two_inputs_cannot_share_standard_input() {
     let said = execute("rule_filter", &["--input", "-", "--rules", "-"]).failure();
     assert_says(said, "another source is reading standard input");
 }
+
+#[test]
+fn bad_records_of_all_inputs_are_set_aside_in_one_place() {
+    let scratch = Scratch::new();
+    let input = scratch.write("in", "account,time,amount\nada,0,9\nada,never,1\n");
+    let rules = scratch.write("rules", "id,limit\nodd,much\nlarge,5\n");
+    for (index, layout) in ["-p1", "-p3", "--processes=2"].into_iter().enumerate() {
+        let [out, bad] = ["out", "bad"].map(|name| scratch.path(&format!("{name}{index}")));
+        let outputs = ["--output", &out, "--dead-letters", &bad];
+        let arguments = [&[layout, "--input", &input, "--rules", &rules], &outputs[..]].concat();
+        execute("fraud_rules", &arguments).success();
+        assert_eq!(committed_lines(out), ["large ada 0 1 9.00"]);
+        let letters = committed_lines(bad);
+        let places = letters.iter().map(|letter| letter.split('\t').next().unwrap());
+        assert_eq!(sorted(places), [format!("{input}:3"), format!("{rules}:2")]);
+    }
+}

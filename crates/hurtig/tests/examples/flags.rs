@@ -1,5 +1,6 @@
 //! The standard flags.
 
+use hurtig::prelude::*;
 use serde_json::Value;
 
 use crate::{command, execute, samples::SAMPLES, support::*};
@@ -107,9 +108,9 @@ fn no_password_shows_in_a_plan_or_in_a_mistake() {
     #[derive(clap::Parser, Debug)]
     struct Args {
         #[command(flatten)]
-        io: hurtig::cli::IoArgs,
+        io: IoArgs,
         #[command(flatten)]
-        job: hurtig::cli::JobArgs,
+        job: JobArgs,
     }
     let words =
         ["job", "--input", kafka, "--state-dir", "s3://a:hunter2@b", "-Ds3.secret-key=hunter2"];
@@ -125,4 +126,41 @@ fn watch_reads_each_new_file() {
     assert_eq!(job.line(), "ada 1");
     scratch.write("in/a", "ada 2\n");
     assert_eq!(job.line(), "ada 3");
+}
+
+#[test]
+fn watch_reads_new_rules_too() {
+    let scratch = Scratch::new();
+    let (input, rules) = (scratch.path("in"), scratch.path("rules"));
+    scratch.write("rules/1", "cat\n");
+    scratch.write("in/0", "cat dog\n");
+    let arguments = ["-p1", "--input", &input, "--rules", &rules, "--watch", "20ms"];
+    let mut job = launch("rule_filter", &arguments);
+    assert_eq!(job.line(), "cat\tcat dog");
+    scratch.write("rules/2", "dog\n");
+    let mut names = 1..;
+    wait_until("the new rule applies", || {
+        scratch.write(&format!("in/{}", names.next().unwrap()), "cat dog\n");
+        job.line() == "dog\tcat dog"
+    });
+}
+
+#[test]
+fn typed_records_are_written_as_json_lines() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Sale {
+        shop: char,
+        time: Moment,
+    }
+
+    let (scratch, server) = (Scratch::new(), Server::new());
+    for output in [scratch.path("out"), server.url()] {
+        let (env, mut io) = (environment(2), IoArgs::default());
+        io.output = Some(output.into());
+        io.write_records(io.read_records::<Sale>(&env, "time,shop\n7,å", Format::new()));
+        env.execute("sales").unwrap();
+    }
+    let expected = r#"{"shop":"å","time":7}"#;
+    assert_eq!(committed_lines(scratch.path("out")), [expected]);
+    assert_eq!(server.accept().line().unwrap(), expected);
 }

@@ -6,7 +6,7 @@ use super::{Edge, Kind, Node, Plan, mistake_at};
 use crate::{
     basics::{config::RuntimeMode, error::Error},
     checkpoint::{Manifest, SavedOperator},
-    functions::{Iteration, OperatorInfo},
+    functions::{Boundedness, Iteration, OperatorInfo},
     runtime::Role,
     spill::SOLUTION_SHARES,
 };
@@ -26,6 +26,21 @@ impl Plan {
             RuntimeMode::Streaming => false,
             RuntimeMode::Batch => true,
             RuntimeMode::Automatic => !self.nodes.iter().any(Node::is_endless_source),
+        }
+    }
+
+    /// Has each source that lasts until it is closed count as bounded if the job needs its end.
+    pub(in crate::api) fn decide_boundedness(&mut self) {
+        let waits =
+            |&node: &usize| self.nodes[node].ends_time() || self.nodes[node].iteration.is_some();
+        let is_awaited = self.feeding((0..self.nodes.len()).filter(waits));
+        let all_must_end = self.is_seeding || self.config.runtime_mode() == RuntimeMode::Batch;
+        for (node, is_awaited) in self.nodes.iter_mut().zip(is_awaited) {
+            if let Kind::Source { boundedness: own @ Boundedness::UntilClosed, .. } = &mut node.kind
+                && (is_awaited || all_must_end)
+            {
+                *own = Boundedness::Bounded;
+            }
         }
     }
 

@@ -322,7 +322,7 @@ impl Node {
     }
 
     pub(super) fn is_endless_source(&self) -> bool {
-        matches!(self.kind, Kind::Source { boundedness: Boundedness::Unbounded, .. })
+        matches!(self.kind, Kind::Source { boundedness, .. } if boundedness != Boundedness::Bounded)
     }
 
     /// Whether it is anything but a source that cannot be replayed.

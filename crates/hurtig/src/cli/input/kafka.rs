@@ -4,11 +4,11 @@ use serde::de::DeserializeOwned;
 
 use super::Input;
 use crate::{
-    Environment, Error, Result, Stream,
+    DeadLetter, Environment, Error, Result, Stream,
     cli::payload::Typed,
     connectors::{
         Format,
-        kafka::{KafkaInput, KafkaRecord, KafkaSource, Text},
+        kafka::{KafkaInput, KafkaRecord, KafkaSource, RawRecord, Text},
     },
 };
 
@@ -71,6 +71,13 @@ impl Input<'_> {
     ) -> Stream<T> {
         let letters = self.letters(env);
         let input = letters.into_iter().fold(env.read_kafka(source), KafkaInput::dead_letters_to);
-        self.set_aside(decode(input), letters)
+        let records = decode(input);
+        let as_text = |DeadLetter::<RawRecord> { record, error, place }| DeadLetter {
+            record: record.to_string(),
+            error,
+            place,
+        };
+        self.set_aside(env, letters.map(|own| records.side_output(own).map(as_text).name("Text")));
+        records
     }
 }
