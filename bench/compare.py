@@ -12,6 +12,7 @@ from pathlib import Path
 
 import peers
 from cases import BATCH_CASES, CASES, Case
+from nexmark_cases import NEXMARK_CASES
 from report import Run, means, table
 
 UNSUPPORTED = 3
@@ -22,12 +23,13 @@ class Failure(Exception):
 
 
 def parse_options() -> argparse.Namespace:
-    names = [case.name for case in CASES + BATCH_CASES]
+    names = [case.name for case in CASES + BATCH_CASES + NEXMARK_CASES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(names)}")
     parser.add_argument(
         "--batch", action="store_true", help="run the batch cases, not the streaming ones"
     )
+    parser.add_argument("--nexmark", action="store_true", help="run the Nexmark queries")
     parser.add_argument(
         "--peers",
         default=",".join(peers.USUAL_PEERS),
@@ -49,8 +51,9 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def subject_command(options: argparse.Namespace) -> list[str]:
-    return [peers.hurtig()] if options.subject is None else shlex.split(options.subject)
+def subject_command(options: argparse.Namespace, case: Case | None = None) -> list[str]:
+    program = "hurtig-nexmark" if case in NEXMARK_CASES else "hurtig-bench"
+    return [peers.hurtig(program)] if options.subject is None else shlex.split(options.subject)
 
 
 def arguments(case: Case, options: argparse.Namespace) -> list[str]:
@@ -82,7 +85,7 @@ def measure(case: Case, program: str, command: list[str]) -> Run | None:
 def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[str]]:
     """Runs the programs in turns, so that a slow spell hits them alike. Also lists any problems."""
     commands = {peer: peers.command(peer, case) for peer in options.peers if peer in case.peers}
-    if subject := subject_command(options):
+    if subject := subject_command(options, case):
         commands[options.subject_name] = subject
     words = arguments(case, options)
     runs: list[Run] = []
@@ -109,8 +112,8 @@ def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[s
 
 def main() -> int:
     options = parse_options()
-    named = [case for case in CASES + BATCH_CASES if case.name in options.cases]
-    cases = named or (BATCH_CASES if options.batch else CASES)
+    named = [case for case in CASES + BATCH_CASES + NEXMARK_CASES if case.name in options.cases]
+    cases = named or (NEXMARK_CASES if options.nexmark else BATCH_CASES if options.batch else CASES)
     results = [run_case(case, options) for case in cases]
     runs = [run for case_runs, _ in results for run in case_runs]
     problems = [problem for _, case_problems in results for problem in case_problems]

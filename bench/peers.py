@@ -11,11 +11,13 @@ from functools import cache
 from pathlib import Path
 
 from cases import Case
+from nexmark_cases import EVENTS_PER_SECOND, NEXMARK_CASES
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("BENCH_CACHE") or Path(tempfile.gettempdir(), "hurtig-bench")).resolve()
 USUAL_PEERS = ["loop", "renoir", "flink", "flink-dataset"]
 PEERS = [*USUAL_PEERS, "flink-built-in"]
+NEXMARK_WRITER = HERE.parent / "crates/hurtig-bench/src/bin/hurtig-nexmark/generate.rs"
 
 FLINK_VERSION = "2.3.0"
 FLINK_JARS = [f"flink-{name}-{FLINK_VERSION}.jar" for name in ("dist", "connector-files", "csv")]
@@ -55,13 +57,20 @@ def rust_program(name: str) -> str:
 
 def text_input(case: Case, records: int, seed: int) -> Path:
     """The input folder of a case. Inputs are large, so only the latest one is kept."""
-    parent = CACHE / "inputs" / case.workload
-    folder = parent / f"{records}-{seed}-{fingerprint(sorted(HERE.glob('*/src/**/*.rs')))}"
+    is_nexmark = case in NEXMARK_CASES
+    parent = CACHE / "inputs" / ("nexmark" if is_nexmark else case.workload)
+    if is_nexmark:
+        folder = parent / f"{records}-{EVENTS_PER_SECOND}-{fingerprint([NEXMARK_WRITER])}"
+    else:
+        folder = parent / f"{records}-{seed}-{fingerprint(sorted(HERE.glob('*/src/**/*.rs')))}"
     if not folder.exists():
         shutil.rmtree(parent, ignore_errors=True)
         draft = parent / "draft"
-        size = ["--records", str(records), "--seed", str(seed)]
-        build(rust_program("loop"), "gen", case.workload, *size, "--input", draft)
+        if is_nexmark:
+            build(hurtig("hurtig-nexmark"), "gen", draft, str(records), str(EVENTS_PER_SECOND))
+        else:
+            size = ["--records", str(records), "--seed", str(seed)]
+            build(rust_program("loop"), "gen", case.workload, *size, "--input", draft)
         draft.rename(folder)
     warm(folder)
     return folder
@@ -82,8 +91,9 @@ def rust_programs() -> Path:
 
 
 @cache
-def hurtig() -> str:
-    return str(cargo_build(HERE.parent, "hurtig-bench", HERE.parent / "target") / "hurtig-bench")
+def hurtig(program: str = "hurtig-bench") -> str:
+    only = ("--bin", program)
+    return str(cargo_build(HERE.parent, "hurtig-bench", HERE.parent / "target", *only) / program)
 
 
 def example(name: str) -> str:

@@ -4,7 +4,20 @@ use hurtig::{JobResult, accumulator::LongCounter, prelude::*};
 use yardstick::tally::{Row, Tally};
 
 /// The workloads that count their outputs themselves do so under this name.
-pub(crate) const COUNTED: &str = "counted";
+pub const COUNTED: &str = "counted";
+
+/// What a workload gives to the sink.
+pub trait Output: Send + 'static {
+    /// Adds its rows.
+    fn add_to(self, tally: &mut Tally);
+}
+
+impl Output for Row {
+    #[inline]
+    fn add_to(self, tally: &mut Tally) {
+        tally.add(self);
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Total {
@@ -17,9 +30,9 @@ struct TallySink {
     total: Total,
 }
 
-impl SinkFunction<Row> for TallySink {
-    fn invoke(&mut self, row: Row, _: &mut Context) -> Result {
-        self.tally.add(row);
+impl<T: Output> SinkFunction<T> for TallySink {
+    fn invoke(&mut self, output: T, _: &mut Context) -> Result {
+        output.add_to(&mut self.tally);
         Ok(())
     }
 
@@ -31,9 +44,9 @@ impl SinkFunction<Row> for TallySink {
     }
 }
 
-pub(crate) fn sink(env: &Environment, rows: Stream<Row>) -> Total {
+pub(crate) fn sink<T: Output>(env: &Environment, outputs: Stream<T>) -> Total {
     let total = Total { outputs: env.counter("outputs"), checksum: env.counter("checksum") };
-    rows.add_sink("tally", move |_| Ok(TallySink { tally: Tally::default(), total }));
+    outputs.add_sink("tally", move |_| Ok(TallySink { tally: Tally::default(), total }));
     total
 }
 
