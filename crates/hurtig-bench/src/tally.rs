@@ -19,8 +19,9 @@ impl Output for Row {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Total {
+/// Where a job's result has the figures of its sink.
+#[derive(Clone, Copy, Debug)]
+pub struct Total {
     outputs: Counter,
     checksum: Counter,
 }
@@ -44,13 +45,15 @@ impl<T: Output> SinkFunction<T> for TallySink {
     }
 }
 
-pub(crate) fn sink<T: Output>(env: &Environment, outputs: Stream<T>) -> Total {
+/// Adds the sink.
+pub fn sink<T: Output>(env: &Environment, outputs: Stream<T>) -> Total {
     let total = Total { outputs: env.counter("outputs"), checksum: env.counter("checksum") };
     outputs.add_sink("tally", move |_| Ok(TallySink { tally: Tally::default(), total }));
     total
 }
 
-pub(crate) fn read(result: &JobResult, total: Total) -> Result<Tally> {
+/// The figures of all its instances.
+pub fn read(result: &JobResult, total: Total) -> Result<Tally> {
     let outputs = result.accumulator(total.outputs);
     if let Ok(counted) = result.accumulator_named::<LongCounter>(COUNTED)
         && counted != outputs

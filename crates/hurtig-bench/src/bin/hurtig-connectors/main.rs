@@ -1,8 +1,6 @@
 //! The connector workloads of `bench/README.md`, on hurtig's public API and default settings.
 
 mod orders;
-#[path = "../../tally.rs"]
-mod tally;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -18,6 +16,7 @@ use hurtig::{
     },
     prelude::*,
 };
+use hurtig_bench::tally;
 use orders::{Form, Order, describe, order};
 use serde::Serialize;
 use yardstick::tally::{Row, text_field};
