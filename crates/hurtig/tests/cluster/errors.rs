@@ -1,5 +1,7 @@
 //! An error in one process is that of all.
 
+use std::{thread, time::Duration};
+
 use hurtig::{ErrorKind, prelude::*};
 use serde::{Deserialize, Serialize};
 
@@ -88,9 +90,9 @@ fn a_failure_that_passes_is_restarted_in_all_and_one_that_repeats_is_not() {
 
 #[test]
 fn without_a_state_directory_a_lost_process_fails_the_job() {
-    for lost in [0, 2] {
+    for lost in [0, 2, 5] {
         let server = Server::new();
-        let hosts = Hosts::new(3);
+        let hosts = Hosts::new(6);
         let mut processes = hosts.start_all(|_| {
             let mut command = command("keyed_sum", &["--input", &server.url()]);
             command.env("RUST_LOG", "info");
@@ -98,7 +100,11 @@ fn without_a_state_directory_a_lost_process_fails_the_job() {
         });
         let _input = server.accept();
         processes[0].wait_for_log("starts");
+        // The others hear first, and hang up. Process 0 then finds all its connections for records closed.
+        processes[0].signal("STOP");
         processes.remove(lost).kill();
+        thread::sleep(Duration::from_millis(100));
+        processes[0].signal("CONT");
         for ending in finish_all(processes) {
             assert_says(ending.failure(), &format!("lost process {lost} at {}", hosts.0[lost]));
         }

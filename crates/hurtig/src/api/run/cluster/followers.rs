@@ -166,13 +166,14 @@ impl Followers {
     }
 
     /// Waits for them to end as process 0 has. Of all errors, the result is the first in the input,
-    /// and a lost connection only if nothing else explains it.
+    /// and a lost connection only if nothing else explains it. A process that hears of a loss closes
+    /// its connections for records, so one that is gone for control too is the likelier cause.
     pub(in crate::api::run) fn wait(
         &self,
         own: Result<(), Failure>,
         info: &JobInfo,
     ) -> Result<(), Error> {
-        let mut failures = Vec::from_iter(own.err());
+        let (mut failures, mut losses) = (Vec::from_iter(own.err()), Vec::new());
         if !failures.is_empty() {
             self.tell(&Order::Abort);
         }
@@ -183,11 +184,12 @@ impl Followers {
                     let _importing = lock(&self.importing);
                     Task::contain(|| Ok(info.import_figures(figures)?))?;
                 }
+                Err(failure) if peer.is_lost() => losses.push(failure),
                 Err(failure) => failures.push(failure),
             }
         }
         let rank = |(at, error): &Failure| (error.kind() == ErrorKind::Disconnected, at.clone());
-        failures.into_iter().min_by_key(rank).map_or(Ok(()), |(_, error)| Err(error))
+        losses.into_iter().chain(failures).min_by_key(rank).map_or(Ok(()), |(_, error)| Err(error))
     }
 
     fn tell(&self, order: &Order) {
