@@ -235,7 +235,7 @@ impl<K: Key> AnyKeys for KeyTable<K> {
 
     fn write(&self, slot: KeySlot, encoder: &mut FixedEncoder) -> Result<Option<KeyHash>, Error> {
         let Some((key, hash)) = &self.keys[slot as usize] else { return Ok(None) };
-        encoder.put(key).map(|()| Some(KeyHash(hash.get())))
+        encoder.put_key::<K, K>(key).map(|()| Some(KeyHash(hash.get())))
     }
 
     fn read(&mut self, mut bytes: &[u8], dictionary: &Dictionary) -> Result<KeySlot, Error> {

@@ -56,6 +56,21 @@ fn floats_in_keys_are_grouped_as_their_wrapper_compares_them() {
 }
 
 #[test]
+fn floats_in_keys_find_the_state_that_an_equal_key_left_on_disk() {
+    fn new_keys<const BY_BITS: bool>() -> usize {
+        let memory = ("taskmanager.memory.managed.size", "1mb");
+        let env = configured(1, &[("state.backend.type", "disk"), memory]);
+        let floats = [-0.0, f64::NAN, 0.0, -f64::NAN].map(Float::<BY_BITS>);
+        let keys = floats.into_iter().flat_map(|float| (0..10_000).map(move |id| (id, float)));
+        let keyed = env.from_elements(keys).key_by(|own| *own);
+        let firsts = keyed.filter_with_state("new", |seen, _| seen.replace(()).is_none()).collect();
+        run(env);
+        firsts.take().len()
+    }
+    assert_eq!([new_keys::<false>(), new_keys::<true>()], [20_000, 40_000]);
+}
+
+#[test]
 fn few_large_records_are_in_memory_while_runs_are_merged() {
     static READ: AtomicUsize = AtomicUsize::new(0);
     static MOST: AtomicUsize = AtomicUsize::new(0);

@@ -37,7 +37,7 @@ impl<K: Key> Table<'_, K> {
             return Ok(None);
         }
         let mut encoder = FixedEncoder::new(Dictionary::default());
-        encoder.put(&key)?;
+        encoder.put_key::<K, K>(&key)?;
         let slot = keys.existing_slot(hash, &key);
         let row = Row { hash, encoder, slot, backing: self.0.backing.as_deref() };
         row.describe(instance, Schema::of(states)?, self.1, self.2).map(Some)
