@@ -1,16 +1,18 @@
 //! Reads the format, trusting none of its lengths or numbers.
 
 mod json;
+mod parts;
 
-use std::{any::type_name, ops::Range};
+use std::{any::type_name, convert::Infallible, fmt, ops::Range};
 
 use serde::{
     Deserializer,
-    de::{self, DeserializeOwned, DeserializeSeed, Visitor, value::BorrowedStrDeserializer},
+    de::{DeserializeOwned, Expected, Visitor, value::BorrowedStrDeserializer},
     forward_to_deserialize_any,
 };
 
 pub(crate) use self::json::{plain_json, write_json};
+use self::parts::{Fields, Parts, Variant};
 use super::{Dictionary, Fault, MAX_DEPTH, dictionary::Shape, tag};
 use crate::basics::error::Error;
 
@@ -193,6 +195,50 @@ impl<'de> Reader<'de> {
         }
     }
 
+    /// Reads the start of a value whose parts are these fields in this order, if it is one.
+    #[inline]
+    fn in_order(
+        &mut self,
+        fields: &'static [&'static str],
+    ) -> Result<Option<(Range<usize>, bool)>> {
+        if !self.next_is(tag::STRUCT) {
+            let length = self.next_is(tag::SEQUENCE).then(|| self.length(tag::SEQUENCE));
+            return Ok(length.transpose()?.map(|length| (0..length, false)));
+        }
+        let (start, number) = (self.rest, self.number(tag::STRUCT)?);
+        let shape = self.shape(number)?;
+        let known = shape.fields.get().is_some_and(|known| std::ptr::eq(known, fields));
+        if known || self.dictionary.names[shape.names.clone()] == *fields {
+            shape.fields.set(Some(fields));
+            return Ok(Some((shape.names.clone(), true)));
+        }
+        self.rest = start;
+        Ok(None)
+    }
+
+    /// Reads the start of a map, a struct or a variant with content, for [`Self::parts`].
+    fn entries(&mut self, expected: &dyn Expected) -> Result<(Range<usize>, bool)> {
+        let start = self.rest;
+        match self.peek()? & tag::KIND_MASK {
+            tag::MAP => return Ok((0..self.length(tag::MAP)?, false)),
+            tag::STRUCT => {
+                let number = self.number(tag::STRUCT)?;
+                return Ok((self.shape(number)?.names.clone(), true));
+            }
+            tag::VARIANT if let (name, true) = self.variant()? => return Ok((name, true)),
+            _ => self.rest = start,
+        }
+        Err(self.mismatch(expected))
+    }
+
+    /// Says what the next value is, in place of what was expected. Showing it to the type's own
+    /// visitor would compile all of `deserialize_any` once more for each type that a job has.
+    #[cold]
+    fn mismatch(&mut self, expected: &dyn Expected) -> Fault {
+        let Err(fault) = self.deserialize_any(Refusal(expected));
+        fault
+    }
+
     fn other<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value> {
         let [tag] = self.array()?;
         match tag {
@@ -215,6 +261,17 @@ impl<'de> Reader<'de> {
             }
             _ => Err(damaged()),
         }
+    }
+}
+
+/// A visitor that accepts nothing.
+struct Refusal<'a>(&'a dyn Expected);
+
+impl Visitor<'_> for Refusal<'_> {
+    type Value = Infallible;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -271,8 +328,50 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     integers!(SIGNED, unzigzag, visit_i64: deserialize_i32 visit_i32 deserialize_i64 visit_i64);
 
     forward_to_deserialize_any! {
-        bool u128 i128 char str string bytes byte_buf unit unit_struct seq tuple
-        tuple_struct map identifier ignored_any
+        bool u128 i128 char bytes byte_buf unit unit_struct identifier ignored_any
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if !self.next_is(tag::STRING) {
+            return self.deserialize_any(visitor);
+        }
+        visitor.visit_borrowed_str(self.string()?)
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_str(visitor)
+    }
+
+    #[inline]
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if !self.next_is(tag::SEQUENCE) {
+            return Err(self.mismatch(&visitor));
+        }
+        let length = self.length(tag::SEQUENCE)?;
+        self.parts(0..length, false, |parts| visitor.visit_seq(parts))
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    #[inline]
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    #[inline]
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let (left, named) = self.entries(&visitor)?;
+        self.parts(left, named, |parts| visitor.visit_map(parts))
     }
 
     /// Serde would round a number that does not fit without a word.
@@ -294,8 +393,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     /// A field may have become optional since it was written.
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.peek()? {
-            tag::NONE | tag::SOME | tag::UNIT => self.other(visitor),
+        let tag = self.peek()?;
+        self.bytes(matches!(tag, tag::NONE | tag::SOME | tag::UNIT).into())?;
+        match tag {
+            tag::NONE => visitor.visit_none(),
+            tag::UNIT => visitor.visit_unit(),
             _ => self.nested(|reader| visitor.visit_some(reader)),
         }
     }
@@ -321,19 +423,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        if !self.next_is(tag::STRUCT) {
-            return self.deserialize_any(visitor);
+        if let Some((left, named)) = self.in_order(fields)? {
+            return self.parts(left, named, |parts| visitor.visit_seq(parts));
         }
-        let number = self.number(tag::STRUCT)?;
-        let shape = self.shape(number)?;
-        let names = shape.names.clone();
-        let known = shape.fields.get().is_some_and(|known| std::ptr::eq(known, fields));
-        if known || self.dictionary.names[names.clone()] == *fields {
-            shape.fields.set(Some(fields));
-            self.parts(names, true, |parts| visitor.visit_seq(parts))
-        } else {
-            self.parts(names, true, |parts| visitor.visit_map(parts))
-        }
+        let (left, named) = self.entries(&visitor)?;
+        self.parts(left, named, |parts| visitor.visit_map(Fields(parts)))
     }
 
     #[inline]
@@ -344,7 +438,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         visitor: V,
     ) -> Result<V::Value> {
         if !self.next_is(tag::VARIANT) {
-            return self.deserialize_any(visitor);
+            return Err(self.mismatch(&visitor));
         }
         let (name, has_content) = self.variant()?;
         let name = BorrowedStrDeserializer::new(self.name(name.start));
@@ -353,110 +447,5 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         } else {
             visitor.visit_enum(name)
         }
-    }
-}
-
-/// The elements, entries or fields of a value.
-struct Parts<'a, 'de> {
-    reader: &'a mut Reader<'de>,
-    left: Range<usize>,
-    /// Whether `left` points into the reader's names, or only counts.
-    named: bool,
-}
-
-impl<'de> Parts<'_, 'de> {
-    /// Reads the part that was last taken from `left`.
-    #[inline]
-    fn value<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        seed.deserialize(&mut *self.reader).map_err(|fault| self.name_field(fault))
-    }
-
-    #[cold]
-    fn name_field(&self, fault: Fault) -> Fault {
-        match self.left.start.checked_sub(1).filter(|_| self.named) {
-            Some(index) => Fault::new(format_args!("field `{}`: {fault}", self.reader.name(index))),
-            None => fault,
-        }
-    }
-}
-
-impl<'de> de::SeqAccess<'de> for Parts<'_, 'de> {
-    type Error = Fault;
-
-    #[inline]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.left.next().map(|_| self.value(seed)).transpose()
-    }
-
-    #[inline]
-    fn size_hint(&self) -> Option<usize> {
-        Some(self.left.len())
-    }
-}
-
-impl<'de> de::MapAccess<'de> for Parts<'_, 'de> {
-    type Error = Fault;
-
-    #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some(index) = self.left.next() else { return Ok(None) };
-        if self.named {
-            seed.deserialize(BorrowedStrDeserializer::new(self.reader.name(index))).map(Some)
-        } else {
-            seed.deserialize(&mut *self.reader).map(Some)
-        }
-    }
-
-    #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        self.value(seed)
-    }
-
-    #[inline]
-    fn size_hint(&self) -> Option<usize> {
-        Some(self.left.len())
-    }
-}
-
-/// A variant that has content.
-struct Variant<'a, 'de> {
-    reader: &'a mut Reader<'de>,
-    name: BorrowedStrDeserializer<'de, Fault>,
-}
-
-impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
-    type Error = Fault;
-    type Variant = Self;
-
-    #[inline]
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(self.name)?, self))
-    }
-}
-
-impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
-    type Error = Fault;
-
-    fn unit_variant(self) -> Result<()> {
-        de::Deserialize::deserialize(self.reader)
-    }
-
-    #[inline]
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
-        seed.deserialize(self.reader)
-    }
-
-    #[inline]
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
-        self.reader.deserialize_any(visitor)
-    }
-
-    #[inline]
-    fn struct_variant<V: Visitor<'de>>(
-        self,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value> {
-        self.reader.deserialize_struct("", fields, visitor)
     }
 }
