@@ -67,10 +67,13 @@ impl Chunk {
         }
     }
 
+    /// Where each line is in [`Self::text`].
+    pub(super) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
+    }
+
     /// Each line, after its number.
     pub(super) fn numbered(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        let starts = [0].into_iter().chain(self.ends.iter().copied());
-        (self.skipped + 1..)
-            .zip(starts.zip(&self.ends).map(|(start, &end)| &self.bytes[start..end]))
+        (self.skipped + 1..).zip(self.spans().map(|span| &self.bytes[span]))
     }
 }

@@ -64,7 +64,7 @@ impl<'a> Lines<'a> {
 impl Iterator for Lines<'_> {
     type Item = Range<usize>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Range<usize>> {
         loop {
             let start = self.start;

@@ -10,6 +10,7 @@ mod file_range;
 mod lines;
 mod reader;
 mod rows;
+mod runs;
 mod source;
 mod splitter;
 

@@ -3,7 +3,8 @@
 use super::{
     block::Block,
     file_range::RangeReader,
-    lines::{self, BadLine, Lines},
+    lines::{self, BadLine},
+    runs::{self, Run},
 };
 use crate::{
     Collector, Context, DeadLetter, Origin, ProcessFunction, Result, SideOutput,
@@ -66,31 +67,22 @@ where
         out: &mut Collector<T>,
     ) -> Result {
         out.set_origin(None);
-        match block {
+        let Self { ranges, lines, set_layout } = self;
+        let limit = lines.max_line_bytes;
+        let count = match block {
             Block::Chunk { input, chunk } => {
                 out.set_origin(Some(Origin::new(&*input)));
-                (self.set_layout)(&mut self.lines.function, chunk.layout.as_deref());
-                ctx.count_unpacked(chunk.lines() as u64);
-                self.lines.unchecked(chunk.numbered(), ctx, out).map(drop)
+                set_layout(&mut lines.function, chunk.layout.as_deref());
+                runs::of_chunk(&chunk, limit, &mut |first, run| lines.handle(first, run, ctx, out))
             }
             Block::Range { file, bytes } => {
-                let (origin, bytes) = self.ranges.read(&file, bytes, self.lines.max_line_bytes)?;
+                let (origin, bytes) = ranges.read(&file, bytes, limit)?;
                 out.set_origin(Some(origin));
-                (self.set_layout)(&mut self.lines.function, None);
-                // One check of the whole block is many times faster than one of each line.
-                let lines = match simdutf8::basic::from_utf8(bytes) {
-                    Ok(text) if text.len() <= self.lines.max_line_bytes => {
-                        self.lines.checked(text, ctx, out)
-                    }
-                    _ => self.lines.unchecked(
-                        (1..).zip(Lines::new(bytes).map(|line| &bytes[line])),
-                        ctx,
-                        out,
-                    ),
-                };
-                lines.map(|lines| ctx.count_unpacked(lines))
+                set_layout(&mut lines.function, None);
+                runs::of_text(bytes, limit, &mut |first, run| lines.handle(first, run, ctx, out))
             }
-        }
+        };
+        count.map(|lines| ctx.count_unpacked(lines))
     }
 
     fn finish(&mut self, ctx: &mut Context, out: &mut Collector<T>) -> Result {
@@ -107,47 +99,36 @@ where
     F: for<'a> ProcessFunction<&'a str, Out = T>,
     T: Send + 'static,
 {
-    /// Both return the number of the last line.
-    fn checked(&mut self, text: &str, ctx: &mut Context, out: &mut Collector<T>) -> Result<u64> {
-        let mut last = 0;
-        for (number, line) in (1..).zip(Lines::new(text.as_bytes())) {
+    #[inline(never)]
+    fn handle(
+        &mut self,
+        first: u64,
+        run: Run<'_>,
+        ctx: &mut Context,
+        out: &mut Collector<T>,
+    ) -> Result {
+        let lines = match run {
+            Run::Valid(lines) => lines,
+            Run::Invalid(..) if out.is_stopping() => return Ok(()),
+            Run::Invalid(line, problem) => {
+                out.set_line(first);
+                return match problem {
+                    // Only its start has been read, so it cannot be set aside.
+                    BadLine::TooLong { .. } => Err(problem.into()),
+                    _ => self.reject(lines::escape_invalid(line), problem.into(), ctx, out),
+                };
+            }
+        };
+        for (number, &line) in (first..).zip(lines) {
             if out.is_stopping() {
                 break;
             }
-            last = number;
             out.set_line(number);
-            let line = &text[line];
             if let Err(error) = self.function.process_element(line, ctx, out) {
                 self.reject(line.to_owned(), error, ctx, out)?;
             }
         }
-        Ok(last)
-    }
-
-    fn unchecked<'a>(
-        &mut self,
-        numbered: impl Iterator<Item = (u64, &'a [u8])>,
-        ctx: &mut Context,
-        out: &mut Collector<T>,
-    ) -> Result<u64> {
-        let mut last = 0;
-        for (number, line) in numbered {
-            if out.is_stopping() {
-                break;
-            }
-            last = number;
-            out.set_line(number);
-            let handled = match lines::text(line, self.max_line_bytes) {
-                Ok(text) => self.function.process_element(text, ctx, out),
-                // Only its start has been read, so it cannot be set aside.
-                Err(problem @ BadLine::TooLong { .. }) => return Err(problem.into()),
-                Err(problem) => Err(problem.into()),
-            };
-            if let Err(error) = handled {
-                self.reject(lines::escape_invalid(line), error, ctx, out)?;
-            }
-        }
-        Ok(last)
+        Ok(())
     }
 
     #[cold]
