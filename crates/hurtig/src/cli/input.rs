@@ -126,7 +126,7 @@ impl<'a> Input<'a> {
         if let Some((Service::Kafka, address)) = self.service() {
             return self.kafka(address).is_ok_and(|(source, _)| source.is_live());
         }
-        self.text().is_live()
+        self.text().is_endless()
     }
 
     fn service(&self) -> Option<(Service, &'a str)> {

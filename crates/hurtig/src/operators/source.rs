@@ -13,8 +13,8 @@ use crate::{
     checkpoint::{Restored, SavedInstance, Snapshot},
     flow::{AnyBatch, Barrier, Event, Operator, ReadRequest, ReadResult},
     functions::{
-        Boundedness, Collector, InstanceInfo, Keeper, Now, ReadStatus, RuntimeContext, Source,
-        SourceContext, SourceReader, Splits, WHOLE, accumulator::Accumulators,
+        Collector, InstanceInfo, Keeper, Now, ReadStatus, RuntimeContext, Source, SourceContext,
+        SourceReader, Splits, WHOLE, accumulator::Accumulators,
     },
     state::OperatorStates,
 };
@@ -51,7 +51,7 @@ pub(crate) fn open_source<S: Source>(wiring: Wiring, source: &S) -> Result<Box<d
         has_splits: source.has_splits(),
         is_idle: false,
         is_finished: restored.is_some_and(Restored::is_finished),
-        may_reopen: source.boundedness() == Boundedness::Unbounded && !source.is_replayable(),
+        may_reopen: instance.operator.is_endless && !source.is_replayable(),
         instance,
         keeper,
         operator_state,

@@ -136,8 +136,12 @@ impl Ledger {
         let name = self.names.get(&id).map_or("", String::as_str);
         let is_type_error = cause.kind() == ErrorKind::Function;
         let kind = if is_type_error { ErrorKind::Invalid } else { cause.kind() };
+        let remedy = if cause.to_string().contains("missing field") {
+            "give a new field `#[serde(default)]`, or give a migration with `migrate_state`"
+        } else {
+            "change its type back, or give a migration with `migrate_state`"
+        };
         let error = Error::new(kind, format!("cannot restore state `{name}`")).caused_by(cause);
-        let remedy = "change its type back, or give a migration with `migrate_state`";
         if is_type_error { error.with_note(remedy.to_owned()) } else { error }
     }
 }

@@ -67,3 +67,17 @@ fn standard_input_is_answered_line_by_line() {
     job.send("ada x\n");
     assert_says(job.finish().failure(), "failed at stdin:4: field 2, `x`");
 }
+
+#[test]
+fn standard_input_is_read_to_its_end_where_the_job_needs_that() {
+    for (example, mode, expected) in [
+        ("word_count", "streaming", &["1 2", "ada 2"][..]),
+        ("keyed_sum", "batch", &["ada 2"]),
+        ("keyed_sum", "automatic", &["ada 1", "ada 2"]),
+    ] {
+        let mut job =
+            launch(example, &["-p1", "--input=-", &format!("-Dexecution.runtime-mode={mode}")]);
+        job.send("ada 1\nada 1\n");
+        assert_eq!(sorted(job.finish().success()), expected, "{example} in {mode} mode");
+    }
+}

@@ -92,6 +92,11 @@ struct AsText {
     n: String,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct WithoutDefault {
+    more: u8,
+}
+
 fn holding_first(backend: &[(&str, &str)]) -> TestCheckpoint {
     step(driver(2, backend), None, 0..20, holding(Some(First { n: 5, gone: true }))).unwrap().1
 }
@@ -173,6 +178,8 @@ fn other_changes_are_refused_before_any_record() {
             step(driver(2, backend), Some(&saved), [], holding::<AsText>(None)).unwrap_err();
         assert_says(&error, "operator `hold` failed: cannot restore state `value`");
         assert_says(&error, "field `n`: invalid type: integer `5`, expected a string");
+        let error = step(driver(2, backend), Some(&saved), [], holding::<WithoutDefault>(None));
+        assert_says(error.unwrap_err(), "`more`; give a new field `#[serde(default)]`");
 
         let as_list = |keys: Stream<u8>| {
             keys.key_by(|&key| key).process("count", |rt| {

@@ -81,7 +81,8 @@ impl TextSource {
         Self::at(Address::Paths(paths.into_iter().map(|path| path.as_ref().to_owned()).collect()))
     }
 
-    /// Standard input. Only one source at a time can read it.
+    /// Standard input, which is [bounded where the job needs that](Boundedness::UntilClosed). Only
+    /// one source at a time can read it.
     pub fn stdin() -> Self {
         Self::at(Address::Stdin)
     }
@@ -166,7 +167,7 @@ impl TextSource {
     }
 
     /// Whether it is standard input, a socket or a watched folder, which may never end.
-    pub fn is_live(&self) -> bool {
+    pub fn is_endless(&self) -> bool {
         matches!(self.address, Address::Stdin | Address::Socket(_)) || self.is_watched()
     }
 
@@ -227,7 +228,11 @@ impl Source for Blocks {
     type Reader = Cutter;
 
     fn boundedness(&self) -> Boundedness {
-        if self.text.is_live() { Boundedness::Unbounded } else { Boundedness::Bounded }
+        match self.text.address {
+            Address::Stdin => Boundedness::UntilClosed,
+            _ if self.text.is_endless() => Boundedness::Unbounded,
+            _ => Boundedness::Bounded,
+        }
     }
 
     fn is_replayable(&self) -> bool {
