@@ -8,9 +8,7 @@ use std::{
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
-
-use super::{KeyedStream, Stream, WindowedStream, inlet::add_operator, plan::Kind};
+use super::{Either, KeyedStream, Stream, WindowedStream, inlet::add_operator, plan::Kind};
 use crate::{
     basics::{
         codec::FixedEncoder,
@@ -43,16 +41,6 @@ pub struct IntervalJoined<K, L, R> {
 pub struct CoWindowedStreams<K, L, R, Tr = TimeTrigger>(WindowedStream<K, Either<L, R>, Tr>);
 
 opaque_debug!(IntervalJoined<K, L, R>, CoWindowedStreams<K, L, R, Tr>);
-
-/// A record of one of two streams, as the assigner, trigger, evictor and late output of
-/// [`CoWindowedStreams`] see it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Either<L, R> {
-    /// Of the first stream.
-    Left(L),
-    /// Of the second stream.
-    Right(R),
-}
 
 impl<K: Key, L: Data> KeyedStream<K, L> {
     /// Pairs each record with those of `right` that have its key, and whose timestamp minus its own
@@ -236,7 +224,7 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, Tr: Trigger<Either<L, R>>>
         map: impl Fn(&L, &R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
         self.0.with_records(name, move |_, _, records, out| {
-            let (lefts, rights) = separate(records);
+            let (lefts, rights) = sides(records);
             out.collect_all(
                 lefts.iter().flat_map(|left| rights.iter().map(|right| map(left, right))),
             );
@@ -252,13 +240,13 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, Tr: Trigger<Either<L, R>>>
         apply: impl Fn(&K, Window, &[&L], &[&R]) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
         self.0.apply(name, move |key, window, records| {
-            let (lefts, rights) = separate(records);
+            let (lefts, rights) = sides(records);
             apply(key, window, &lefts, &rights)
         })
     }
 }
 
-fn separate<L, R>(records: &[Either<L, R>]) -> (Vec<&L>, Vec<&R>) {
+fn sides<L, R>(records: &[Either<L, R>]) -> (Vec<&L>, Vec<&R>) {
     let (mut lefts, mut rights) = (Vec::new(), Vec::new());
     for record in records {
         match record {

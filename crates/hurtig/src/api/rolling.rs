@@ -1,6 +1,6 @@
-//! Sums and extremes, rolling over a keyed stream or for each window.
+//! Sums, extremes and counts, rolling over a keyed stream or for each window.
 
-use std::{cmp::Ordering, mem, sync::Arc};
+use std::{cmp::Ordering, marker::PhantomData, mem, sync::Arc};
 
 use super::{GroupedStream, KeyedStream, Stream, WindowedStream, inlet::add_operator, plan::Kind};
 use crate::{
@@ -8,8 +8,9 @@ use crate::{
         data::{Data, Key},
         error::Result,
     },
-    functions::window::Trigger,
+    functions::window::{Trigger, Window},
     operators::{Reducer, open_rolling},
+    state::AggregateFunction,
 };
 
 /// A number that [`KeyedStream::sum`] can add up. For other types, use [`KeyedStream::reduce`].
@@ -139,6 +140,62 @@ impl<K: Key, T: Data + Clone> KeyedStream<K, T> {
 /// record, so they depend on the order of arrival.
 impl<K: Key, T: Data + Clone, Tr: Trigger<T>> WindowedStream<K, T, Tr> {
     aggregates!();
+}
+
+impl<K: Key, T: Data + Clone, Tr: Trigger<T>> WindowedStream<K, T, Tr> {
+    /// Each window's key, bounds and number of records. Sliding windows cost one update per record.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use hurtig::prelude::*;
+    ///
+    /// let env = Environment::new();
+    /// let counts = env
+    ///     .from_elements([('a', 1), ('a', 2), ('a', 12)])
+    ///     .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |click| click.1)
+    ///     .key_by(|click| click.0)
+    ///     .window(SlidingWindows::of(Duration::from_millis(20), Duration::from_millis(10)))
+    ///     .count("clicks")
+    ///     .map(|(user, window, count)| (user, window.start, count))
+    ///     .collect();
+    /// env.execute("clicks")?;
+    /// assert_eq!(counts.take(), [('a', -10, 2), ('a', 0, 3), ('a', 10, 1)]);
+    /// # Ok::<(), hurtig::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn count(self, name: &str) -> Stream<(K, Window, u64)> {
+        self.aggregate_map(name, Count(PhantomData), |key, window, n| (key.clone(), window, n))
+    }
+}
+
+struct Count<T>(PhantomData<fn(T)>);
+
+impl<T: 'static> AggregateFunction for Count<T> {
+    type In = T;
+    type Accumulator = u64;
+    type Out = u64;
+
+    fn create_accumulator(&self) -> u64 {
+        0
+    }
+
+    #[inline]
+    fn add(&self, count: &mut u64, _: &T) {
+        *count += 1;
+    }
+
+    #[inline]
+    fn merge(&self, count: &mut u64, other: &u64) {
+        *count += other;
+    }
+
+    fn is_commutative(&self) -> bool {
+        true
+    }
+
+    fn result(&self, count: &u64) -> u64 {
+        *count
+    }
 }
 
 /// The [rolling aggregates](KeyedStream::sum), for each group. Parts of a group are aggregated before the

@@ -73,13 +73,22 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Turns each record into any number of others. The iterator may be as long as it likes: it is
     /// advanced no faster than the job consumes it.
-    #[doc(alias = "flatMap", alias = "filter_map")]
+    #[doc(alias = "flatMap")]
     #[track_caller]
     pub fn flat_map<I>(self, expand: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<I::Item>
     where
         I: IntoIterator<Item: Send + 'static>,
     {
         self.try_flat_map(move |record| Ok(expand(record)))
+    }
+
+    /// [`Self::flat_map`] with at most one result.
+    #[track_caller]
+    pub fn filter_map<U: Send + 'static>(
+        self,
+        map: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.flat_map(map)
     }
 
     /// Like [`Self::map`], and an error fails the job. To set the record aside instead, see
