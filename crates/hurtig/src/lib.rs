@@ -102,7 +102,7 @@ pub mod prelude {
     pub use crate::{
         AggregateFunction, AggregatingState, Aggregator, BroadcastContext,
         BroadcastProcessFunction, BroadcastState, CheckpointId, CoGroupFunction, CoProcessFunction,
-        Collector, Context, Data, DeadLetter, Environment, ExpiringValueState, Group,
+        Collector, Context, Data, DeadLetter, Either, Environment, ExpiringValueState, Group,
         GroupFunction, Joined, Key, KeyedBroadcastContext, KeyedBroadcastProcessFunction,
         KeyedCoProcessFunction, KeyedContext, KeyedProcessFunction, KeyedStream, ListState,
         MapState, OperatorState, ProcessFunction, ProcessJoinFunction, ReducingState, Result,
@@ -135,6 +135,7 @@ mod guide {
 
     pages! {
         readme "README.md"
+        first_job "docs/first-job.md"
         streams "docs/streams.md"
         functions "docs/functions.md"
         time "docs/time.md"

@@ -6,6 +6,7 @@ mod bad_input;
 mod disorder;
 mod flags;
 mod live;
+mod manual;
 mod million_lines;
 mod output;
 mod samples;
