@@ -16,7 +16,7 @@ const RECORDS: u32 = 100_000;
 const INTERVAL: Duration = Duration::from_micros(100);
 const KEYS: u32 = 1_000;
 
-fn main() -> Result {
+pub(crate) fn run() -> Result {
     let (input, output) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
     let env = Environment::new();
     env.set_parallelism(2);
