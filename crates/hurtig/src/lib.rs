@@ -35,7 +35,7 @@
 //! | count | [`accumulator`], [`metrics`] |
 //! | take the standard flags | [`cli`] |
 
-#![cfg_attr(not(feature = "web"), expect(dead_code, reason = "only the server reads the figures"))]
+#![cfg_attr(not(feature = "web"), expect(dead_code, reason = "only the monitor reads the meters"))]
 
 mod api;
 mod basics;
@@ -62,14 +62,13 @@ pub use api::{
     SolutionSet, Step, Stream, StreamSink, Summable, WindowedStream, WithDeadLetters,
 };
 pub use basics::{
-    config::{CachedFileEntry, Config, MAX_PARALLELISM, RuntimeMode, StateBackend},
+    config::{Config, MAX_PARALLELISM},
     data::{Data, Key},
     error::{BoxError, Error, ErrorKind, Result},
     ids::{CheckpointId, JobId},
     origin::Origin,
     path::local_path,
     place::Place,
-    restart::{ExponentialDelay, FailureRate, FixedDelay, RestartStrategy},
     secret::Secret,
     time::{TimeDomain, Timestamp},
 };

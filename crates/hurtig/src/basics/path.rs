@@ -1,6 +1,10 @@
 //! Paths as users write them: plain, as `file:` addresses, or as the addresses of stores.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+};
 
 use percent_encoding::percent_decode;
 
@@ -136,7 +140,7 @@ fn resolve(address: &Path) -> Result<PathBuf, Error> {
     };
     match path {
         [] => Err(refuse("the path is empty")),
-        [b'/', ..] => Ok(from_bytes(percent_decode(path).collect())),
+        [b'/', ..] => Ok(OsString::from_vec(percent_decode(path).collect()).into()),
         _ => Err(refuse(&format!(
             "write `file:///{0}` for an absolute path, or `{0}` for a relative one",
             String::from_utf8_lossy(path)
@@ -157,18 +161,6 @@ fn split_scheme(address: &[u8]) -> Option<(&str, &[u8])> {
 fn without_localhost(rest: &[u8]) -> &[u8] {
     let (host, path) = rest.split_at(memchr::memchr(b'/', rest).unwrap_or(rest.len()));
     if host.eq_ignore_ascii_case(b"localhost") { path } else { rest }
-}
-
-#[cfg(unix)]
-fn from_bytes(path: Vec<u8>) -> PathBuf {
-    <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(path).into()
-}
-
-/// Drops the slash before a drive letter, as in `/C:/data`.
-#[cfg(not(unix))]
-fn from_bytes(path: Vec<u8>) -> PathBuf {
-    let start = usize::from(path.get(2) == Some(&b':'));
-    String::from_utf8_lossy(&path[start..]).into_owned().into()
 }
 
 #[cfg(test)]
@@ -197,7 +189,7 @@ mod tests {
     }
 
     #[test]
-    #[cfg(unix)]
+
     fn names_need_not_be_unicode() {
         assert_eq!(local_path("file:///%E5").unwrap().as_os_str().as_encoded_bytes(), b"/\xE5");
     }

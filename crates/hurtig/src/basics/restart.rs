@@ -2,14 +2,14 @@
 
 use std::{
     collections::VecDeque,
-    hash::{BuildHasher, RandomState},
     time::{Duration, Instant},
 };
 
+use super::ids::random;
+
 /// How a job answers failures, as `restart-strategy.type` and the keys of that type say.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum RestartStrategy {
+pub(crate) enum RestartStrategy {
     /// The first failure ends the job.
     None,
     /// A number of restarts in all.
@@ -22,12 +22,11 @@ pub enum RestartStrategy {
 
 /// The keys under `restart-strategy.fixed-delay`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FixedDelay {
+pub(crate) struct FixedDelay {
     /// How many restarts the job gets. 1 by default.
-    pub attempts: u32,
+    pub(crate) attempts: u32,
     /// The wait before each. 1 s by default.
-    pub delay: Duration,
+    pub(crate) delay: Duration,
 }
 
 impl Default for FixedDelay {
@@ -38,14 +37,13 @@ impl Default for FixedDelay {
 
 /// The keys under `restart-strategy.failure-rate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FailureRate {
+pub(crate) struct FailureRate {
     /// How many failures the job survives within any one interval. 1 by default.
-    pub max_failures_per_interval: u32,
+    pub(crate) max_failures_per_interval: u32,
     /// That interval. 1 min by default.
-    pub failure_rate_interval: Duration,
+    pub(crate) failure_rate_interval: Duration,
     /// The wait before each restart. 1 s by default.
-    pub delay: Duration,
+    pub(crate) delay: Duration,
 }
 
 impl Default for FailureRate {
@@ -60,20 +58,19 @@ impl Default for FailureRate {
 
 /// The keys under `restart-strategy.exponential-delay`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct ExponentialDelay {
+pub(crate) struct ExponentialDelay {
     /// The first and shortest wait. 1 s by default.
-    pub initial_backoff: Duration,
+    pub(crate) initial_backoff: Duration,
     /// The longest wait, even if the first is set higher. 1 min by default.
-    pub max_backoff: Duration,
+    pub(crate) max_backoff: Duration,
     /// Each wait is this many times the last. 1.5 by default.
-    pub backoff_multiplier: f64,
+    pub(crate) backoff_multiplier: f64,
     /// The share of a wait that may be added or taken off at random. 0.1 by default.
-    pub jitter_factor: f64,
+    pub(crate) jitter_factor: f64,
     /// Earlier failures are forgotten once the job has run this long. 1 h by default.
-    pub reset_backoff_threshold: Duration,
+    pub(crate) reset_backoff_threshold: Duration,
     /// How many restarts the job gets until then. No limit by default.
-    pub attempts_before_reset_backoff: u32,
+    pub(crate) attempts_before_reset_backoff: u32,
 }
 
 impl Default for ExponentialDelay {
@@ -102,7 +99,6 @@ impl ExponentialDelay {
 }
 
 /// A strategy, and what it remembers of a job's failures.
-#[derive(Debug)]
 pub(crate) struct Restarts {
     strategy: RestartStrategy,
     /// The failures that count against a limit on attempts.
@@ -146,7 +142,7 @@ impl Restarts {
 
 /// A random number between -1 and 1.
 fn chance() -> f64 {
-    RandomState::new().hash_one(()) as i64 as f64 / i64::MAX as f64
+    random().cast_signed() as f64 / i64::MAX as f64
 }
 
 #[cfg(test)]

@@ -75,13 +75,13 @@ impl Config {
 
     /// `cluster.serialize-shuffles`: whether records are turned into bytes between the workers of
     /// one process too, as a test of their types. Off by default.
-    pub fn serializes_shuffles(&self) -> bool {
+    pub(crate) fn serializes_shuffles(&self) -> bool {
         self.cluster.serializes
     }
 
     /// `cluster.compare-flags`: whether the job's own flags must be the same in all its processes.
     /// On by default.
-    pub fn compares_flags(&self) -> bool {
+    pub(crate) fn compares_flags(&self) -> bool {
         self.processes() > 1 && !self.cluster.ignores_flags
     }
 

@@ -23,14 +23,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use self::state::StateBackend;
 use self::{
     cluster::ClusterSettings,
     state::{RestartSettings, StateSettings},
     value::Value,
     web::WebSettings,
 };
-pub(crate) use self::{cluster::Host, s3::S3Settings};
+pub(crate) use self::{cluster::Host, s3::S3Settings, state::StateBackend};
 use super::{error::Error, path::local_path};
 
 /// The most workers that a job can have, in all its processes together.
@@ -38,7 +37,8 @@ pub const MAX_PARALLELISM: usize = 256;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 
-/// A job's settings, under Flink's keys. Each getter names its key.
+/// A job's settings, under Flink's keys. The getters give those that a connector or a
+/// function may need, and each names its key.
 ///
 /// No key is dropped in silence. One that only tunes Flink or its JVM is listed by
 /// [`ignored_keys`](Self::ignored_keys). One that asks for behaviour that hurtig lacks is an
@@ -66,7 +66,7 @@ pub struct Config {
 
 /// How a job treats keyed input, from [`Config::runtime_mode`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum RuntimeMode {
+pub(crate) enum RuntimeMode {
     /// As it comes.
     #[default]
     Streaming,
@@ -78,14 +78,13 @@ pub enum RuntimeMode {
 
 /// A file or folder that `pipeline.cached-files` registers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CachedFileEntry {
+pub(crate) struct CachedFileEntry {
     /// The name by which functions ask for it.
-    pub name: String,
+    pub(crate) name: String,
     /// Where it is, as a plain path or the address of a store.
-    pub path: PathBuf,
+    pub(crate) path: PathBuf,
     /// Whether it is to be run as a program.
-    pub executable: bool,
+    pub(crate) executable: bool,
 }
 
 /// Parameters often hold passwords, so `Debug` shows only their names.
@@ -166,18 +165,18 @@ impl Config {
     }
 
     /// `pipeline.operator-chaining.enabled`: whether neighbouring operators run as one. On by default.
-    pub fn chaining(&self) -> bool {
+    pub(crate) fn chaining(&self) -> bool {
         self.chaining.unwrap_or(true)
     }
 
     /// `execution.runtime-mode`: `streaming`, `batch` or `automatic`.
-    pub fn runtime_mode(&self) -> RuntimeMode {
+    pub(crate) fn runtime_mode(&self) -> RuntimeMode {
         self.runtime_mode
     }
 
     /// `pipeline.cached-files`: a list of maps with a `name`, a `path` and optionally `executable`,
     /// such as `name:rules,path:/etc/rules.txt;name:score,path:/bin/score,executable:true`.
-    pub fn cached_files(&self) -> &[CachedFileEntry] {
+    pub(crate) fn cached_files(&self) -> &[CachedFileEntry] {
         &self.cached_files
     }
 

@@ -10,7 +10,7 @@ use crate::basics::restart::{ExponentialDelay, FailureRate, FixedDelay, RestartS
 
 /// Where keyed state and timers are kept while a job runs. Checkpoints are the same for both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum StateBackend {
+pub(crate) enum StateBackend {
     /// All in memory.
     #[default]
     Memory,
@@ -87,7 +87,7 @@ impl Config {
 
     /// `execution.checkpointing.min-pause`: the least time from the end of one checkpoint to the
     /// start of the next. Zero by default.
-    pub fn checkpoint_min_pause(&self) -> Duration {
+    pub(crate) fn checkpoint_min_pause(&self) -> Duration {
         self.state.min_pause
     }
 
@@ -98,13 +98,13 @@ impl Config {
 
     /// `execution.checkpointing.num-retained`: how many checkpoints are kept. At least 1, the
     /// default.
-    pub fn retained_checkpoints(&self) -> usize {
+    pub(crate) fn retained_checkpoints(&self) -> usize {
         self.state.retained
     }
 
     /// `execution.checkpointing.tolerable-failed-checkpoints`: how many checkpoints in a row may
     /// fail without failing the job. None by default.
-    pub fn tolerable_failed_checkpoints(&self) -> u32 {
+    pub(crate) fn tolerable_failed_checkpoints(&self) -> u32 {
         self.state.tolerable_failures
     }
 
@@ -120,30 +120,30 @@ impl Config {
 
     /// `execution.state-recovery.ignore-unclaimed-state`: whether a restore may leave behind state
     /// that the job no longer has. Off by default.
-    pub fn ignores_unclaimed_state(&self) -> bool {
+    pub(crate) fn ignores_unclaimed_state(&self) -> bool {
         self.state.ignore_unclaimed
     }
 
     /// `state.backend.type`: `memory`, the default, or `disk`. Flink's `hashmap` means the first,
     /// and its `rocksdb` and `forst` the second.
-    pub fn state_backend(&self) -> StateBackend {
+    pub(crate) fn state_backend(&self) -> StateBackend {
         self.state.backend
     }
 
     /// `taskmanager.memory.managed.size`: the bytes of memory that the disk backend and the
     /// operators on bounded streams have in each process. 512 MiB by default, and at least 1 KiB.
-    pub fn managed_memory(&self) -> u64 {
+    pub(crate) fn managed_memory(&self) -> u64 {
         self.state.managed_memory
     }
 
     /// The first of `state.backend.rocksdb.localdir`, or else [`temp_dir`](Self::temp_dir): where
     /// the disk backend keeps its working files.
-    pub fn local_state_dir(&self) -> PathBuf {
+    pub(crate) fn local_state_dir(&self) -> PathBuf {
         self.state.local_dir.clone().unwrap_or_else(|| self.temp_dir())
     }
 
     /// `restart-strategy.type`, with the keys of that type.
-    pub fn restart_strategy(&self) -> Option<RestartStrategy> {
+    pub(crate) fn restart_strategy(&self) -> Option<RestartStrategy> {
         Some(match self.restart.kind? {
             RestartKind::None => RestartStrategy::None,
             RestartKind::FixedDelay => RestartStrategy::FixedDelay(self.restart.fixed),

@@ -114,7 +114,6 @@ fn the_values_of_job_parameters_are_never_shown() {
 }
 
 #[test]
-#[cfg(unix)]
 fn the_first_temporary_folder_is_used() {
     for text in ["/a", "/a,/b", "/a:/b", "file:///a", "[/a, /b]"] {
         assert_eq!(load(&format!("io.tmp.dirs: {text}")).temp_dir(), Path::new("/a"));
