@@ -261,6 +261,10 @@ impl Folder {
         self.location.join(&format!("{MANIFEST_PREFIX}{checkpoint}"))
     }
 
+    pub(crate) fn is_segment(folder: &Location, file: &Location) -> bool {
+        file.parent() == Some(folder.join(SEGMENTS)) && file.name().ends_with(SEGMENT_SUFFIX)
+    }
+
     /// The newest manifest in a folder, or the manifest that the location is itself.
     pub(crate) fn find_manifest(location: &Location) -> Result<Option<Location>, Error> {
         if location.file().map_err(failed("find", location))?.is_some() {

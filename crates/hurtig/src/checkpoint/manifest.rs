@@ -135,6 +135,16 @@ impl Manifest {
         self.operators.values().all(SavedOperator::is_finished)
     }
 
+    /// The size of an operator's segments, lists and transactions.
+    pub(crate) fn bytes_of(&self, saved: &SavedOperator) -> u64 {
+        // After a rescale, instances share segments.
+        let used: BTreeSet<_> = saved.layers().map(|layer| layer.segment).collect();
+        let segments = self.segments.iter().filter(|segment| used.contains(&segment.id));
+        let lists = saved.instances.iter().flat_map(|instance| instance.lists.values());
+        let small = lists.chain(&saved.transactions).map(|bytes| bytes.len() as u64);
+        segments.map(|segment| segment.bytes).chain(small).sum()
+    }
+
     /// That of the folder of a savepoint.
     pub(crate) fn savepoint_name(&self) -> String {
         format!("savepoint-{}-{:016x}", self.checkpoint, self.nonce)

@@ -22,7 +22,9 @@ use mailbox::Mailbox;
 pub(crate) use mailbox::{Inquiry, Question};
 pub(crate) use mark::{Event, Mark, SplitEvent, SplitId, push_mark};
 use meter::Count;
-pub(crate) use meter::{Flag, Meter, TaskMeter, Time};
+#[cfg(feature = "web")]
+pub(crate) use meter::{Flag, Time};
+pub(crate) use meter::{Meter, TaskMeter};
 pub(crate) use operator::{Barrier, Channel, Operator, ReadRequest, ReadResult, Slot};
 pub(crate) use outlet::Outlet;
 pub(crate) use scheduler::Scheduler;

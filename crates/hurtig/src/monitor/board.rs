@@ -7,10 +7,10 @@ use std::{
 };
 
 use super::{
-    Journal, Sample, concerns, id_of,
-    journal::since,
+    News, Sample, concerns,
+    journal::{Journal, since},
     sampler::{HEAVY_KEYS, host},
-    status::{HeavyKey, Operator, OperatorKind, Point, Process, Stage, Status, Tally},
+    status::{HeavyKey, Operator, OperatorKind, Point, Process, Stage, Status, Tally, id_of},
 };
 use crate::{
     basics::{
@@ -67,8 +67,11 @@ impl Board {
         }
     }
 
-    pub(crate) fn note(&self, write: impl FnOnce(&mut Journal)) {
-        write(&mut lock(&self.journal));
+    pub(crate) fn note(&self, news: News<'_>) {
+        if let News::Starts(_) = news {
+            lock(&self.samples).fill(None);
+        }
+        lock(&self.journal).note(news);
     }
 
     /// The operator with this id, and its stage and place there.
@@ -77,11 +80,6 @@ impl Board {
             let slot = stage.operators.iter().position(|own| own.id == id)?;
             Some((&stage.operators[slot], (index, slot)))
         })
-    }
-
-    /// An attempt starts, and counts anew.
-    pub(crate) fn forget_samples(&self) {
-        lock(&self.samples).fill(None);
     }
 
     pub(crate) fn add(&self, sample: Sample) {

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    Sample,
+    CheckpointStep, JobState, Sample,
     journal::since,
     sampler::TaskSample,
-    status::{
-        CheckpointStep, Concern, JobState, Operator, OperatorInstance, OperatorKind, Stage, Status,
-    },
+    status::{Concern, Operator, OperatorInstance, OperatorKind, Stage, Status},
 };
 
 /// What takes less is no concern.

@@ -1,10 +1,10 @@
 //! What the supervisor has done: the job's states, checkpoints and failures.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 
 use super::{
-    id_of,
-    status::{Checkpoint, CheckpointStep, Checkpoints, Failure, JobState, Restore, Summary},
+    CheckpointStep, JobState, News,
+    status::{Checkpoint, Checkpoints, Failure, Restore, Summary, id_of},
 };
 use crate::{
     basics::{
@@ -12,7 +12,7 @@ use crate::{
         ids::CheckpointId,
         time::{Timestamp, wall_clock},
     },
-    checkpoint::{self, Manifest, SavedOperator},
+    checkpoint::{self, Manifest},
 };
 
 const LISTED_CHECKPOINTS: usize = 30;
@@ -21,7 +21,7 @@ const LISTED_FAILURES: usize = 16;
 /// An error may quote a whole record.
 const MESSAGE_CHARS: usize = 4_000;
 
-pub(crate) struct Journal {
+pub(super) struct Journal {
     pub(super) state: JobState,
     pub(super) entered: BTreeMap<JobState, Timestamp>,
     pub(super) restarts: u32,
@@ -50,7 +50,25 @@ impl Journal {
         }
     }
 
-    pub(crate) fn enter(&mut self, state: JobState) {
+    pub(super) fn note(&mut self, news: News<'_>) {
+        match news {
+            News::Enters(state) => self.enter(state),
+            News::WaitsFor(missing) => self.missing = missing,
+            News::Starts(restored) => restored.into_iter().for_each(|own| self.restore(own)),
+            News::Restarts(cause) => self.restart(cause),
+            News::Ends(error) => self.end(error),
+            News::CheckpointBegins { id, is_savepoint, is_last } => {
+                self.begin_checkpoint(id, is_savepoint, is_last)
+            }
+            News::CheckpointReaches(step) => self.checkpoints.history[0].step = step,
+            News::CheckpointIsWritten(manifest, bytes) => {
+                self.checkpoint_is_written(manifest, bytes)
+            }
+            News::CheckpointEnds(outcome) => self.end_checkpoint(outcome),
+        }
+    }
+
+    fn enter(&mut self, state: JobState) {
         let is_over = self.state == JobState::Cancelling && !state.is_final();
         if state != self.state && !is_over && !self.state.is_final() {
             self.state = state;
@@ -58,18 +76,13 @@ impl Journal {
         }
     }
 
-    pub(crate) fn wait_for(&mut self, missing: Option<String>) {
-        self.missing = missing;
-    }
-
-    /// An attempt has ended, and there will be another.
-    pub(crate) fn restart(&mut self, cause: Option<&Error>) {
+    fn restart(&mut self, cause: Option<&Error>) {
         cause.into_iter().for_each(|error| self.fail(error));
         self.restarts += 1;
         self.enter(JobState::Restarting);
     }
 
-    pub(crate) fn end(&mut self, error: Option<&Error>) {
+    fn end(&mut self, error: Option<&Error>) {
         let state = match error {
             None => JobState::Finished,
             Some(error) if error.kind() == ErrorKind::Cancelled => JobState::Canceled,
@@ -94,7 +107,7 @@ impl Journal {
         self.failures.truncate(LISTED_FAILURES);
     }
 
-    pub(crate) fn restore(&mut self, restored: &checkpoint::Checkpoint) {
+    fn restore(&mut self, restored: &checkpoint::Checkpoint) {
         let Manifest { checkpoint: CheckpointId(id), is_savepoint, .. } = restored.manifest;
         let path = restored.path.to_string();
         self.checkpoints.latest_restore =
@@ -103,7 +116,7 @@ impl Journal {
         self.state_bytes = state_bytes(&restored.manifest);
     }
 
-    pub(crate) fn begin_checkpoint(&mut self, id: CheckpointId, is_savepoint: bool, is_last: bool) {
+    fn begin_checkpoint(&mut self, id: CheckpointId, is_savepoint: bool, is_last: bool) {
         let checkpoint = Checkpoint {
             id: id.0,
             is_savepoint,
@@ -121,23 +134,14 @@ impl Journal {
         self.checkpoints.history.truncate(LISTED_CHECKPOINTS);
     }
 
-    pub(crate) fn checkpoint_reaches(&mut self, step: CheckpointStep) {
-        self.checkpoints.history[0].step = step;
-    }
-
-    /// A savepoint writes all, and so has no `written_bytes` of its own.
-    pub(crate) fn checkpoint_is_written(
-        &mut self,
-        manifest: &Manifest,
-        written_bytes: Option<u64>,
-    ) {
+    fn checkpoint_is_written(&mut self, manifest: &Manifest, written_bytes: Option<u64>) {
         self.state_bytes = state_bytes(manifest);
         let (own, all) = (&mut self.checkpoints.history[0], self.state_bytes.values().sum());
         own.written_bytes = written_bytes.unwrap_or(all);
         own.state_bytes = own.written_bytes.max(all);
     }
 
-    pub(crate) fn end_checkpoint(&mut self, outcome: Result<String, &Error>) {
+    fn end_checkpoint(&mut self, outcome: Result<String, &Error>) {
         let all = &mut self.checkpoints;
         let own = &mut all.history[0];
         own.duration = since(own.started);
@@ -191,18 +195,8 @@ impl Summary {
 }
 
 fn state_bytes(manifest: &Manifest) -> BTreeMap<String, u64> {
-    let sizes: HashMap<_, _> = manifest.segments.iter().map(|own| (own.id, own.bytes)).collect();
-    let bytes = |saved: &SavedOperator| {
-        let layers = saved.instances.iter().flat_map(|own| &own.layers);
-        // After a rescale, instances share segments.
-        let segments: BTreeSet<_> =
-            layers.chain(saved.broadcast.values()).map(|layer| layer.segment).collect();
-        let lists = saved.instances.iter().flat_map(|own| own.lists.values());
-        let small = lists.chain(&saved.transactions).map(|bytes| bytes.len() as u64);
-        segments.iter().filter_map(|id| sizes.get(id).copied()).chain(small).sum()
-    };
     let with_state = manifest.operators.iter().filter(|(_, saved)| saved.has_state());
-    with_state.map(|(identity, saved)| (id_of(identity), bytes(saved))).collect()
+    with_state.map(|(identity, saved)| (id_of(identity), manifest.bytes_of(saved))).collect()
 }
 
 fn message(error: &Error) -> String {

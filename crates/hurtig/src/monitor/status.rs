@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::{CheckpointStep, JobState};
 use crate::{
     basics::time::Timestamp,
     functions::{SplitStatus, metrics::Metric},
@@ -38,27 +39,6 @@ pub(crate) struct Status {
     pub(crate) failures: Vec<Failure>,
     /// How many there have been, with those that are no longer listed.
     pub(crate) failure_count: u64,
-}
-
-/// Flink's, as far as a hurtig job has them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub(crate) enum JobState {
-    /// Until every process has joined, and every operator has been restored and opened.
-    Initializing,
-    Running,
-    Restarting,
-    Cancelling,
-    Canceled,
-    Failed,
-    /// Also after a stop.
-    Finished,
-}
-
-impl JobState {
-    pub(crate) fn is_final(self) -> bool {
-        matches!(self, Self::Canceled | Self::Failed | Self::Finished)
-    }
 }
 
 #[derive(Clone, Serialize)]
@@ -248,16 +228,6 @@ pub(crate) struct Checkpoint {
     pub(crate) failure: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum CheckpointStep {
-    Snapshotting,
-    Writing,
-    Committing,
-    Completed,
-    Failed,
-}
-
 #[derive(Clone, Serialize)]
 pub(crate) struct Restore {
     pub(crate) id: u64,
@@ -299,4 +269,9 @@ pub(crate) struct Accumulator {
     pub(crate) json: String,
     /// Whether that is cut off, and so no longer valid.
     pub(crate) is_truncated: bool,
+}
+
+/// An id as Flink's tools expect it, which is the same in every run.
+pub(crate) fn id_of(name: &str) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes()))
 }

@@ -16,7 +16,7 @@ pub(crate) struct Graph {
     /// Whether records become bytes between the workers of one process too.
     pub(crate) serializes: bool,
     /// Whether a monitor wants to know the heaviest keys.
-    pub(crate) is_watched: bool,
+    pub(crate) is_monitored: bool,
     /// The processes of a cluster tell each other of these.
     pub(crate) alignments: Vec<Arc<Alignment>>,
     /// For input that has to wait.

@@ -20,7 +20,7 @@ impl Meters {
     pub(super) fn of(graph: &Graph) -> Self {
         let slot = || {
             let meter = Arc::<Meter>::default();
-            graph.is_watched.then(|| meter.heavy_keys.turn_on());
+            graph.is_monitored.then(|| meter.heavy_keys.turn_on());
             meter
         };
         let instances = |(index, stage): (usize, &Stage)| {

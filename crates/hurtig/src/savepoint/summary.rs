@@ -1,9 +1,6 @@
 //! What a manifest says, for people.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
@@ -52,7 +49,7 @@ pub struct OperatorSummary {
     pub parallelism: usize,
     /// The least of theirs, if each had one.
     pub watermark: Option<Timestamp>,
-    /// The size of its lists, and of the segments that it uses.
+    /// The size of its lists and transactions, and of the segments that it uses.
     pub bytes: u64,
     /// Whether it is a sink with output that a restore commits.
     pub has_transactions: bool,
@@ -103,9 +100,6 @@ impl Summary {
 
 impl OperatorSummary {
     fn of(name: &str, saved: &SavedOperator, manifest: &Manifest) -> Result<Self, Error> {
-        let used: BTreeSet<_> = saved.layers().map(|layer| layer.segment).collect();
-        let segments = manifest.segments.iter().filter(|segment| used.contains(&segment.id));
-        let lists = saved.instances.iter().flat_map(|instance| instance.lists.values());
         let watermark = saved.instances.iter().map(|instance| instance.watermark).min();
         let states = Schema::of(&saved.states)?.0.into_iter().zip(saved.states.values());
         let states = states.map(|(state, info)| StateSummary {
@@ -120,7 +114,7 @@ impl OperatorSummary {
             name: name.to_owned(),
             parallelism: saved.instances.len(),
             watermark: watermark.filter(|&time| time != NO_TIME),
-            bytes: segments.map(|own| own.bytes).chain(lists.map(|own| own.len() as u64)).sum(),
+            bytes: manifest.bytes_of(saved),
             has_transactions: saved.transactions.is_some(),
             states: states.collect(),
         })

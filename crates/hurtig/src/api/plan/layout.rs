@@ -2,10 +2,7 @@
 
 use super::{Edge, Kind, Plan};
 use crate::{
-    monitor::{
-        id_of,
-        status::{Input, Operator, OperatorKind, Stage, StageInstance},
-    },
+    monitor::status::{Input, Operator, OperatorKind, Stage, StageInstance, id_of},
     runtime::Role,
 };
 

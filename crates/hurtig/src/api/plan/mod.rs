@@ -9,6 +9,7 @@ mod check;
 mod cluster;
 mod identity;
 mod json;
+#[cfg(feature = "web")]
 mod layout;
 mod stages;
 mod time;

@@ -100,7 +100,7 @@ impl Plan {
             stages,
             placement: job.placement,
             serializes: job.config.serializes_shuffles(),
-            is_watched: false,
+            is_monitored: false,
             alignments: job.alignments.clone(),
             spill: job.spill.clone(),
             only_barrier: None,

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Attempt, Running, Start, Step, Storage};
+use super::{Attempt, Running, Start, Step, Workspace, control::ended};
 use crate::{
     basics::{
         error::{Error, ErrorKind},
@@ -16,7 +16,7 @@ use crate::{
     },
     checkpoint::{Draft, Fence, Folder, Manifest, Sharing},
     flow::{Barrier, Task},
-    monitor::status::CheckpointStep,
+    monitor::{CheckpointStep, News},
     storage::Location,
     store::Layer,
 };
@@ -102,9 +102,9 @@ impl Checkpoints {
     pub(super) fn start_from(
         &self,
         manifest: Option<Location>,
-        storage: Storage,
+        workspace: Workspace,
     ) -> Result<Start, Error> {
-        Ok(Start { job: self.job, origin: self.origin, ..Start::open(manifest, storage)? })
+        Ok(Start { job: self.job, origin: self.origin, ..Start::open(manifest, workspace)? })
     }
 
     /// Returns the number of the attempt's first checkpoint.
@@ -125,17 +125,20 @@ impl Running {
         let (checkpoint, started) = (self.checkpoints.next, Instant::now());
         self.checkpoints.next = checkpoint.next();
         let Extras { savepoint, is_last } = extras;
-        self.control.note(|own| own.begin_checkpoint(checkpoint, savepoint.is_some(), is_last));
+        self.control.note(News::CheckpointBegins {
+            id: checkpoint,
+            is_savepoint: savepoint.is_some(),
+            is_last,
+        });
         let stored = self
             .pass_barrier(Barrier { checkpoint, saves_state: true }, is_last)
             .and_then(|()| self.store(checkpoint, savepoint));
-        self.control.note(|journal| match &stored {
-            Ok(savepoint) => {
-                journal.end_checkpoint(Ok(self.checkpoints.name(checkpoint, savepoint)))
-            }
-            Err(Miss::Failed(error)) => journal.end_checkpoint(Err(error)),
-            Err(Miss::Ended) => journal.end_checkpoint(Err(&super::control::ended())),
-        });
+        let ended = ended();
+        self.control.note(News::CheckpointEnds(match &stored {
+            Ok(savepoint) => Ok(self.checkpoints.name(checkpoint, savepoint)),
+            Err(Miss::Failed(error)) => Err(error),
+            Err(Miss::Ended) => Err(&ended),
+        }));
         match &stored {
             Ok(_) if is_last => self.attempt.take_step(Step::Dismiss),
             Err(Miss::Failed(_)) if is_last => self.attempt.take_step(Step::Release),
@@ -154,9 +157,7 @@ impl Running {
         match self.take_checkpoint(Extras { savepoint: Some((folder, sharing)), is_last: false }) {
             Ok((_, savepoint)) => Ok(savepoint.expect("one was wanted")),
             Err(Miss::Failed(error)) => Err(error),
-            Err(Miss::Ended) => {
-                Err(self.attempt.wait().err().unwrap_or_else(super::control::ended))
-            }
+            Err(Miss::Ended) => Err(self.attempt.wait().err().unwrap_or_else(ended)),
         }
     }
 
@@ -215,7 +216,7 @@ impl Running {
         savepoint: Option<(&Path, Sharing)>,
     ) -> Result<Option<PathBuf>, Miss> {
         let control = Arc::clone(&self.control);
-        let reach = |step| control.note(|journal| journal.checkpoint_reaches(step));
+        let reach = |step| control.note(News::CheckpointReaches(step));
         reach(CheckpointStep::Committing);
         let (mut manifest, layers) =
             self.gather(checkpoint).map_err(|error| self.give_up(checkpoint, error))?;
@@ -230,7 +231,7 @@ impl Running {
                 Err(error) => return Err(self.count_failure(checkpoint, error)),
             };
             tracing::debug!("checkpoint {checkpoint} adds {} bytes", draft.bytes);
-            control.note(|journal| journal.checkpoint_is_written(&manifest, Some(draft.bytes)));
+            control.note(News::CheckpointIsWritten(&manifest, Some(draft.bytes)));
             self.sinks.is_commit_due = true;
             folder.publish(draft).map_err(|error| self.give_up(checkpoint, error))?;
         } else if let Some(own) = savepoint.take() {
@@ -269,7 +270,7 @@ impl Running {
         };
         let savepoint = savepoint.map(|own| own.and_then(publish)).transpose();
         if let Ok(Some(_)) = savepoint {
-            control.note(|journal| journal.checkpoint_is_written(&manifest, None));
+            control.note(News::CheckpointIsWritten(&manifest, None));
         }
         Ok(savepoint.map_err(Miss::Failed)?.map(|own| own.folder.location().address().to_owned()))
     }

@@ -16,20 +16,20 @@ use crate::{
     },
     flow::TaskStatus,
     functions::{JobInfo, accumulator::Accumulators},
-    monitor::{Answer, Board, Journal, Reply, Request, status::JobState},
+    monitor::{Answer, Board, JobState, News, Reply, Request},
 };
 
 #[derive(Default)]
 pub(in crate::api) struct Control {
     state: Mutex<State>,
     changed: Condvar,
-    signals: Signals,
+    signals: StopSignals,
     board: Option<Arc<Board>>,
 }
 
 /// What reaches a sink that keeps the supervisor waiting.
 #[derive(Clone, Default)]
-pub(super) struct Signals {
+pub(super) struct StopSignals {
     pub(super) cancel: Arc<TaskStatus>,
     pub(super) stop: Arc<TaskStatus>,
 }
@@ -64,20 +64,20 @@ impl Control {
     }
 
     /// Tells the monitor, if there is one.
-    pub(super) fn note(&self, write: impl FnOnce(&mut Journal)) {
+    pub(super) fn note(&self, news: News<'_>) {
         if let Some(board) = &self.board {
-            board.note(write);
+            board.note(news);
         }
     }
 
     pub(in crate::api) fn cancel(&self) {
-        self.note(|journal| journal.enter(JobState::Cancelling));
+        self.note(News::Enters(JobState::Cancelling));
         self.tell(|state| state.is_cancelled = true).inspect(|attempt| attempt.execution.cancel());
         self.signals.cancel.halt();
         self.signals.stop.halt();
     }
 
-    pub(super) fn signals(&self) -> Signals {
+    pub(super) fn signals(&self) -> StopSignals {
         self.signals.clone()
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{Prepared, Purpose, Sinks, Start, Storage, locate};
+use super::{Prepared, Purpose, Sinks, Start, Workspace, locate};
 use crate::{
     api::plan::Plan,
     basics::{
@@ -37,8 +37,11 @@ impl RestoreReport {
         let config = &plan.config;
         let folder = locate(config.state_dir(), config)?.filter(|own| own.exists().unwrap_or(true));
         let latest = folder.as_ref().map(Folder::find_manifest).transpose()?.flatten();
-        let start =
-            Start::choose(latest, locate(config.restore_path(), config)?, Storage::local(config))?;
+        let start = Start::choose(
+            latest,
+            locate(config.restore_path(), config)?,
+            Workspace::local(config),
+        )?;
         let Some(checkpoint) = start.checkpoint.clone() else {
             return Err(Error::invalid(
                 "there is nothing to restore; give a savepoint, or a state directory with a checkpoint",

@@ -7,37 +7,35 @@
 //!
 //! All of this runs on the thread that supervises the job, never on a worker.
 
+mod attempt;
 mod checkpoints;
 mod cluster;
 mod control;
+mod driven;
 mod dry_run;
 mod inquiry;
+#[cfg_attr(not(feature = "web"), path = "unmonitored.rs")]
+mod monitored;
 mod prepared;
 mod recovery;
 mod restarts;
 mod signals;
 mod sinks;
 mod supervisor;
-mod watched;
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread,
-    time::Instant,
-};
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Instant};
 
+use attempt::Attempt;
 use checkpoints::Checkpoints;
 use cluster::{Followers, Parent, Roster, Step};
 pub(super) use control::Control;
 use control::Stop;
 pub use dry_run::RestoreReport;
+use monitored::Monitor;
 use prepared::Prepared;
-use recovery::{Start, Storage};
+use recovery::{Start, Workspace};
 use sinks::Sinks;
 use supervisor::Ending;
-use watched::Monitor;
 
 use super::{JobResult, console::announcer, plan::Plan};
 use crate::{
@@ -48,9 +46,7 @@ use crate::{
     },
     checkpoint::{Folder, Sharing},
     flow::Task,
-    functions::{JobInfo, OperatorInfo, accumulator::Accumulators},
-    monitor,
-    runtime::Execution,
+    monitor::Board,
     storage::{self, Location},
     store::Scratch,
 };
@@ -78,13 +74,6 @@ pub(crate) struct Running {
     has_stopped: bool,
 }
 
-#[derive(Clone)]
-struct Attempt {
-    execution: Arc<Execution>,
-    info: Arc<JobInfo>,
-    followers: Arc<Followers>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// Only its settings can ask for checkpoints.
@@ -97,8 +86,8 @@ pub(crate) enum Purpose {
 impl Launched {
     pub(super) fn of(mut plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
         let (announce, parent) = (announcer(&plan), Parent::of(&mut plan.config)?);
-        let is_watched = plan.config.web_address().is_some() && parent.is_none();
-        let (name, control) = begin(&plan, job_name, is_watched)?;
+        let name = name_of(&plan, job_name);
+        let control = begin(&plan, Monitor::board(&plan, &name).filter(|_| parent.is_none()))?;
         let monitor = Monitor::start(&plan, &control)?;
         let job = (plan, name, purpose);
         let own = Arc::clone(&control);
@@ -120,10 +109,13 @@ impl Launched {
     }
 }
 
-/// What every process does first. Returns the job's name too.
-fn begin(plan: &Plan, job_name: &str, is_watched: bool) -> Result<(String, Arc<Control>), Error> {
-    let (config, name) = (&plan.config, plan.config.job_name().unwrap_or(job_name).to_owned());
-    let control = Arc::new(Control::new(is_watched.then(|| Monitor::board(plan, &name))));
+fn name_of(plan: &Plan, given: &str) -> String {
+    plan.config.job_name().unwrap_or(given).to_owned()
+}
+
+/// What every process does first.
+fn begin(plan: &Plan, board: Option<Arc<Board>>) -> Result<Arc<Control>, Error> {
+    let (config, control) = (&plan.config, Arc::new(Control::new(board)));
     if config.state_dir().is_none() && config.checkpoint_interval().is_some() {
         return Err(Error::invalid(
             "checkpoints need somewhere to go; give `--state-dir`, or `execution.checkpointing.dir`",
@@ -139,15 +131,10 @@ fn begin(plan: &Plan, job_name: &str, is_watched: bool) -> Result<(String, Arc<C
         let can_leave = cluster::resumes(plan) && config.savepoint_dir().is_none();
         signals::stop_on_signal(&control, if can_leave { Stop::Leave } else { Stop::End })?;
     }
-    Ok((name, control))
+    Ok(control)
 }
 
 impl Running {
-    pub(super) fn alone(plan: Plan, job_name: &str, purpose: Purpose) -> Result<Self, Error> {
-        let (name, control) = begin(&plan, job_name, false)?;
-        Self::start_alone((plan, name, purpose), control)
-    }
-
     fn start_alone(job: (Plan, String, Purpose), control: Arc<Control>) -> Result<Self, Error> {
         let folder = claim_state_dir(&job.0)?;
         Self::start(job, folder, control, None)
@@ -164,7 +151,7 @@ impl Running {
         folder.as_mut().map_or(Ok(()), |folder| folder.take_over(roster.is_some()))?;
         let latest = folder.as_mut().map(Folder::scan).transpose()?.flatten();
         let start =
-            Start::choose(latest, locate(config.restore_path(), config)?, Storage::of(&plan))?;
+            Start::choose(latest, locate(config.restore_path(), config)?, Workspace::of(&plan))?;
         start.check_claimed(&plan)?;
         if let Some(folder) = &folder {
             [folder.location().as_local(), Some(&config.local_state_dir())]
@@ -178,7 +165,7 @@ impl Running {
         }
 
         let mut job = Prepared::first(plan, name, purpose)?;
-        job.is_watched = control.board().is_some();
+        job.is_monitored = control.board().is_some();
         let mut checkpoints = Checkpoints::new(folder, &start);
         let described = job.describe(&start, (0, random()))?;
         let mut sinks = Sinks::under(checkpoints.fence());
@@ -195,7 +182,7 @@ impl Running {
     /// Starts again after the last attempt has ended.
     fn relaunch(&mut self, manifest: Option<Location>, followers: Followers) -> Result<(), Error> {
         let Self { job, checkpoints, control, .. } = self;
-        let start = checkpoints.start_from(manifest, Storage::of(&job.plan))?;
+        let start = checkpoints.start_from(manifest, Workspace::of(&job.plan))?;
         let described = job.describe(&start, (self.attempt.info.attempt + 1, random()))?;
         self.sinks.recover(&start)?;
         self.attempt = Attempt::launch(job, described, &start, checkpoints, followers, control);
@@ -236,92 +223,6 @@ impl Running {
             checkpoints: self.checkpoints.completed(),
             savepoint: ending.savepoint.clone(),
         })
-    }
-}
-
-impl Attempt {
-    /// If the followers cannot start, it has failed from the start.
-    fn launch(
-        job: &Prepared,
-        described: (Arc<JobInfo>, Vec<OperatorInfo>),
-        start: &Start,
-        checkpoints: &mut Checkpoints,
-        followers: Followers,
-        control: &Control,
-    ) -> Self {
-        if let Some(board) = control.board() {
-            board.forget_samples();
-            start.checkpoint.iter().for_each(|own| board.note(|journal| journal.restore(own)));
-        }
-        let peers = followers.start((job, &described.0), start, &checkpoints.fence());
-        let own = job.launch(described, start, checkpoints.begin(start), peers);
-        followers.attach(&own.execution);
-        let attempt = Self { followers: Arc::new(followers), ..own };
-        control.show(&attempt);
-        if let Some(board) = control.board().cloned() {
-            let Self { execution, info, .. } = attempt.clone();
-            let sample = move || monitor::sample(&execution, &info, |sample| board.add(sample));
-            if let Err(cause) = thread::Builder::new().name("hurtig-sampler".into()).spawn(sample) {
-                attempt.execution.abort(Error::io("cannot start a thread", cause));
-            }
-        }
-        attempt
-    }
-
-    fn take_step(&self, step: Step) {
-        self.followers.take_step(step, &self.execution);
-    }
-
-    /// Waits until the workers of all processes have ended.
-    fn wait(&self) -> Result<(), Error> {
-        self.followers.wait(self.execution.wait(), &self.info)
-    }
-}
-
-/// For the test driver, which supervises the job itself until its end.
-impl Running {
-    pub(crate) fn job(&self) -> &JobInfo {
-        &self.attempt.info
-    }
-
-    /// Returns false if the job fails or finishes instead.
-    pub(crate) fn settle(&self) -> bool {
-        let execution = &self.attempt.execution;
-        execution.settle() && !execution.steer(|barriers| barriers.has_all_finished())
-    }
-
-    pub(crate) fn accumulators(&self) -> Accumulators {
-        self.attempt.gather_accumulators(None);
-        self.attempt.info.merge_accumulators()
-    }
-
-    /// Takes a savepoint that need not survive a power cut.
-    pub(crate) fn save_to(&mut self, folder: &Path) -> Result<PathBuf, Error> {
-        if !self.attempt.execution.steer(|barriers| barriers.is_ready()) {
-            return Err(Error::invalid(checkpoints::NOT_READY));
-        }
-        self.take_savepoint(folder, Sharing::Volatile)
-    }
-
-    /// Ends the attempt without warning, and starts another from a savepoint.
-    pub(crate) fn restart(
-        &mut self,
-        savepoint: &Path,
-        parallelism: Option<usize>,
-    ) -> Result<(), Error> {
-        let plan = &mut self.job.plan;
-        if let Some(parallelism) = parallelism.filter(|&own| plan.accepts_parallelism(own)) {
-            plan.parallelism = parallelism;
-        }
-        plan.mistake.take().map_or(Ok(()), Err)?;
-        self.attempt.execution.cancel();
-        self.attempt.execution.wait().ok();
-        self.relaunch(Folder::find_manifest(&Location::local(savepoint))?, Followers::default())
-    }
-
-    pub(crate) fn cancel_and_wait(self) {
-        self.control.cancel();
-        self.finish().ok();
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) struct Prepared {
     factories: Vec<Arc<dyn Factory>>,
     purpose: Purpose,
     /// Whether process 0 has a monitor.
-    pub(super) is_watched: bool,
+    pub(super) is_monitored: bool,
 }
 
 impl Prepared {
@@ -33,7 +33,7 @@ impl Prepared {
         let folders = Vec::from_iter(plan.config.savepoint_dir().map(Into::into));
         let (cache, shared) =
             (Arc::new(cache), Mutex::new(SharedPaths { files: Vec::new(), folders }));
-        Self { plan, name, cache, shared, factories: Vec::new(), purpose, is_watched: false }
+        Self { plan, name, cache, shared, factories: Vec::new(), purpose, is_monitored: false }
     }
 
     /// For the process that reads the cached files.
@@ -91,7 +91,7 @@ impl Prepared {
             budget: has_cache.then_some(budget),
             spill: Budget::new(budget, holders, config.temp_dir()),
             takes_checkpoints: self.purpose != Purpose::Run
-                || self.is_watched
+                || self.is_monitored
                 || config.state_dir().or(config.savepoint_dir()).is_some(),
             awaits_checkpoint: Default::default(),
             alarms: Default::default(),
@@ -157,7 +157,7 @@ impl Prepared {
         let manifest = start.checkpoint.as_ref().map(|checkpoint| &checkpoint.manifest);
         let mut graph = self.plan.to_graph(&info, operators, &self.factories, manifest);
         let is_steered = info.takes_checkpoints || info.placement.is_cluster();
-        graph.is_watched = self.is_watched;
+        graph.is_monitored = self.is_monitored;
         graph.only_barrier = (!is_steered).then_some(Barrier { checkpoint, saves_state: false });
         Attempt { execution: Execution::start(graph, peers), info, followers: Arc::default() }
     }

@@ -25,13 +25,13 @@ pub(super) struct Start {
 }
 
 /// Where an attempt keeps its segments.
-pub(super) struct Storage {
+pub(super) struct Workspace {
     scratch: Arc<Scratch>,
     /// In a cluster, each process verifies only what its instances open.
     takes_all: bool,
 }
 
-impl Storage {
+impl Workspace {
     /// The disk backend reads them all the time, so it wants a local disk. The memory backend only
     /// writes them for checkpoints, which can link to them if they are in the same place.
     /// But in a shared one, a process could take another machine's folder for abandoned.
@@ -66,7 +66,7 @@ impl Start {
     pub(super) fn choose(
         latest: Option<Location>,
         savepoint: Option<Location>,
-        storage: Storage,
+        workspace: Workspace,
     ) -> Result<Self, Error> {
         let own = latest.as_ref().map(Manifest::read).transpose()?;
         if let Some(path) =
@@ -77,7 +77,7 @@ impl Start {
                  `--from-savepoint`"
             )));
         }
-        let Some(savepoint) = savepoint else { return Self::open(latest, storage) };
+        let Some(savepoint) = savepoint else { return Self::open(latest, workspace) };
         let path = Folder::find_manifest(&savepoint)?.ok_or_else(|| {
             let remedy = "give the folder of one savepoint, which has a file `checkpoint-<number>`";
             Error::invalid(format!("{savepoint} holds no complete savepoint; {remedy}"))
@@ -92,12 +92,12 @@ impl Start {
                  to go on from that, leave out `--from-savepoint`, or else give an empty state directory"
             )));
         }
-        Ok(Self { origin: Some(nonce), ..Self::open(latest.or(Some(path)), storage)? })
+        Ok(Self { origin: Some(nonce), ..Self::open(latest.or(Some(path)), workspace)? })
     }
 
     pub(super) fn open(
         manifest: Option<Location>,
-        Storage { scratch, takes_all }: Storage,
+        Workspace { scratch, takes_all }: Workspace,
     ) -> Result<Self, Error> {
         let checkpoint =
             manifest.map(|path| Checkpoint::open(path, &scratch).map(Arc::new)).transpose()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_bytes::ByteBuf;
 
-use super::{Start, control::Signals};
+use super::{Start, control::StopSignals};
 use crate::{
     api::plan::{Committer, Factory},
     basics::{
@@ -23,7 +23,7 @@ pub(super) type Transactions = Vec<(Arc<str>, ByteBuf)>;
 pub(super) struct Sinks {
     sinks: Vec<Sink>,
     pub(super) fence: Fence,
-    pub(super) signals: Signals,
+    pub(super) signals: StopSignals,
     /// Whether a checkpoint may exist whose output is staged but not committed.
     pub(super) is_commit_due: bool,
 }
@@ -36,7 +36,7 @@ struct Sink {
 
 impl Sinks {
     pub(super) fn under(fence: Fence) -> Self {
-        Self { sinks: Vec::new(), fence, signals: Signals::default(), is_commit_due: false }
+        Self { sinks: Vec::new(), fence, signals: StopSignals::default(), is_commit_due: false }
     }
 
     pub(super) fn add(&mut self, name: &Arc<str>, identity: &Arc<str>, factory: &Arc<dyn Factory>) {

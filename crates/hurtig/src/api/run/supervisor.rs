@@ -14,10 +14,12 @@ use super::{
 };
 use crate::{
     api::console::ProgressDisplay,
-    basics::config::Config,
-    basics::error::{Error, ErrorKind},
+    basics::{
+        config::Config,
+        error::{Error, ErrorKind},
+    },
     checkpoint::Sharing,
-    monitor::{Answer, Request, Then, status::JobState},
+    monitor::{Answer, JobState, News, Request, Then},
     runtime::Barriers,
 };
 
@@ -46,7 +48,7 @@ impl Running {
             match outcome {
                 Ok(ending) if self.is_pause(&ending) => {
                     let result = self.result(&ending)?;
-                    self.control.note(|journal| journal.restart(None));
+                    self.control.note(News::Restarts(None));
                     self.roster.iter().for_each(|roster| roster.pause(&result));
                 }
                 Ok(ending) => return Ok(ending),
@@ -86,7 +88,7 @@ impl Running {
     fn wait_to_restart(&self, error: Error, policy: &mut RestartPolicy) -> Result<(), Error> {
         self.checkpoints.fence().check_for_successor()?;
         let (delay, error) = policy.after(error, self.checkpoints.completed())?;
-        self.control.note(|journal| journal.restart(Some(&error)));
+        self.control.note(News::Restarts(Some(&error)));
         if error.kind() == ErrorKind::Disconnected {
             tracing::warn!("{error}; the job goes on from its last checkpoint when all are back");
         } else {
@@ -129,7 +131,7 @@ impl Running {
             let (is_open, is_ready, is_finished) = execution
                 .steer(|own| (own.has_all_opened(), own.is_ready(), own.has_all_finished()));
             if is_open && !std::mem::replace(&mut was_open, true) {
-                control.note(|journal| journal.enter(JobState::Running));
+                control.note(News::Enters(JobState::Running));
             }
             if is_ready && !std::mem::replace(&mut was_ready, true) {
                 info.forget_restored();

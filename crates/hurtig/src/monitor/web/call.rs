@@ -1,23 +1,21 @@
 //! A request as a handler sees it. Handlers are plain functions, which may block.
 
-use std::{collections::HashMap, str::FromStr, sync::Arc};
+use std::{future::poll_fn, pin::Pin, str::FromStr, sync::Arc};
 
-use axum::{
-    RequestExt, Router,
-    body::{Body, HttpBody},
-    extract::{Path, Query, Request, State},
-    http::StatusCode,
-    routing::{MethodFilter, MethodRouter, on},
+use hyper::{
+    StatusCode, Uri,
+    body::{Body, Incoming},
 };
-use futures_util::StreamExt;
+use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::{
-    MAX_THREADS,
+    MAX_THREADS, Request,
     connections::PATIENCE,
     flink::Triggers,
     reply::{Refusal, Reply},
+    routes,
 };
 use crate::monitor::Subject;
 
@@ -25,9 +23,6 @@ const MAX_BODY_BYTES: u64 = 64 << 10;
 
 /// How many requests may wait for the job at once. The pool has as many threads again for the others.
 pub(super) const MAX_QUESTIONS: usize = 16;
-
-pub(super) type Routes = Router<Arc<Shared>>;
-type Handler = fn(&Call) -> Reply;
 
 /// What outlives a request.
 pub(super) struct Shared {
@@ -42,50 +37,35 @@ impl Shared {
         let (questions, threads) = (Semaphore::new(MAX_QUESTIONS), Semaphore::new(MAX_THREADS));
         Self { subject, triggers: Arc::default(), questions, threads: threads.into() }
     }
-}
 
-pub(super) fn get(handler: Handler) -> MethodRouter<Arc<Shared>> {
-    route(MethodFilter::GET, handler)
-}
-
-pub(super) fn post(handler: Handler) -> MethodRouter<Arc<Shared>> {
-    route(MethodFilter::POST, handler)
-}
-
-pub(super) fn patch(handler: Handler) -> MethodRouter<Arc<Shared>> {
-    route(MethodFilter::PATCH, handler)
-}
-
-fn route(method: MethodFilter, handler: Handler) -> MethodRouter<Arc<Shared>> {
-    on(method, move |State(shared), request: Request| async move {
-        let reply = async {
-            let call = Call::read(shared, request).await?;
-            // The pool's own queue has no bound, and keeps the calls of closed connections.
-            let threads = Arc::clone(&call.shared.threads);
-            let thread = threads.acquire_owned().await.map_err(Refusal::internal)?;
-            let answer = move || (handler(&call), thread).0;
-            spawn_blocking(answer).await.map_err(Refusal::internal)?
-        };
-        reply.await.unwrap_or_else(Into::into)
-    })
+    /// Waits until the handlers that are running have returned.
+    pub(super) async fn settle(&self) {
+        drop(self.threads.acquire_many(MAX_THREADS as u32).await);
+    }
 }
 
 pub(super) struct Call {
     pub(super) shared: Arc<Shared>,
-    path: HashMap<String, String>,
+    pub(super) uri: Uri,
+    /// That of its route.
+    pattern: &'static str,
     query: Vec<(String, String)>,
     body: Vec<u8>,
 }
 
 impl Call {
-    async fn read(shared: Arc<Shared>, mut request: Request) -> Result<Self, Refusal> {
-        let Path(path) = request.extract_parts().await.map_err(Refusal::bad)?;
-        let Query(query) = request.extract_parts().await.map_err(Refusal::bad)?;
+    pub(super) async fn answer(shared: Arc<Shared>, request: Request) -> Reply {
+        let (process, uri) = (shared.subject.config().process_index(), request.uri().clone());
+        let (_, pattern, handler) = routes::find(process, request.method(), uri.path())?;
         let body = timeout(PATIENCE, read_body(request.into_body())).await.map_err(|_| {
             let problem = format!("the body has not arrived within {PATIENCE:?}");
             Refusal::new(StatusCode::REQUEST_TIMEOUT, problem)
         })??;
-        Ok(Self { shared, path, query, body })
+        // The pool's own queue has no bound, and keeps the calls of closed connections.
+        let thread =
+            Arc::clone(&shared.threads).acquire_owned().await.map_err(Refusal::internal)?;
+        let call = Self { shared, pattern, query: query(&uri), uri, body };
+        spawn_blocking(move || (handler(&call), thread).0).await.map_err(Refusal::internal)?
     }
 
     pub(super) fn subject(&self) -> &dyn Subject {
@@ -102,7 +82,8 @@ impl Call {
 
     /// The part of the path that the route has `{name}` for.
     pub(super) fn part<T: FromStr>(&self, name: &str) -> Result<T, Refusal> {
-        parse("path", name, &self.path[name])
+        let text = routes::part(self.pattern, self.uri.path(), name);
+        parse("path", name, &percent_decode_str(text).decode_utf8_lossy())
     }
 
     pub(super) fn parameter<T: FromStr>(&self, name: &str) -> Result<Option<T>, Refusal> {
@@ -131,12 +112,22 @@ impl Call {
     }
 }
 
-async fn read_body(body: Body) -> Result<Vec<u8>, Refusal> {
+fn query(uri: &Uri) -> Vec<(String, String)> {
+    let decode =
+        |text: &str| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into();
+    let pairs = uri.query().into_iter().flat_map(|query| query.split('&'));
+    let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.map(|(name, value)| (decode(name), decode(value))).collect()
+}
+
+async fn read_body(mut body: Incoming) -> Result<Vec<u8>, Refusal> {
     let (announced, mut bytes) = (body.size_hint().lower(), Vec::new());
-    let mut chunks = body.into_data_stream();
+
     while announced.max(bytes.len() as u64) <= MAX_BODY_BYTES {
-        let Some(chunk) = chunks.next().await else { return Ok(bytes) };
-        bytes.extend(chunk.map_err(|why| Refusal::bad(format!("cannot read the body: {why}")))?);
+        let frame = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await;
+        let Some(frame) = frame else { return Ok(bytes) };
+        let frame = frame.map_err(|why| Refusal::bad(format!("cannot read the body: {why}")))?;
+        bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
     }
     let problem = format!("the body is over {} KiB, which is the limit", MAX_BODY_BYTES >> 10);
     Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, problem))

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
+    future::poll_fn,
     io,
     pin::{Pin, pin},
     sync::Arc,
@@ -10,9 +11,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{body::Body, http::StatusCode};
-use futures_util::future::{Either, join_all, select};
-use hyper::{Request, server::conn::http1, service::service_fn};
+use hyper::{StatusCode, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use memchr::memmem;
 use tokio::{
@@ -20,7 +19,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch::Receiver,
     task::JoinHandle,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{Site, reply::Refusal};
@@ -29,14 +28,15 @@ use super::{Site, reply::Refusal};
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-/// For the head of a request, and again for its body. An idle connection is closed after it too.
+/// For the head of a request, for its body, and for the caller to hang up. An idle connection is closed
+/// after it too.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// After this a connection takes no further request, and has as long again to end. That ends those
 /// that never read their reply.
 const LIFETIME: Duration = Duration::from_secs(60);
 
-/// For the replies that are under way when the server stops.
+/// For sending the last replies when the server stops.
 const GRACE: Duration = Duration::from_millis(500);
 
 pub(super) async fn serve(listener: TcpListener, site: Arc<Site>, mut stop: Receiver<bool>) {
@@ -54,23 +54,29 @@ pub(super) async fn serve(listener: TcpListener, site: Arc<Site>, mut stop: Rece
         open.push_back(tokio::spawn(converse(socket, Arc::clone(&site), stop.clone())));
     }
     drop(listener);
-    timeout(GRACE, join_all(open)).await.ok();
+    // One of them may be what has ended the job, and its caller must hear of that.
+    timeout(PATIENCE, site.shared.settle()).await.ok();
+    let deadline = Instant::now() + GRACE;
+    for connection in open {
+        timeout_at(deadline, connection).await.ok();
+    }
 }
 
 async fn unless_stopped<T>(stop: &mut Receiver<bool>, work: impl Future<Output = T>) -> Option<T> {
-    match select(pin!(stop.wait_for(|&is_stopping| is_stopping)), pin!(work)).await {
-        Either::Left(_) => None,
-        Either::Right((result, _)) => Some(result),
-    }
+    let (mut stopped, mut work) = (pin!(stop.wait_for(|&is_stopping| is_stopping)), pin!(work));
+    poll_fn(|cx| match stopped.as_mut().poll(cx) {
+        Poll::Ready(_) => Poll::Ready(None),
+        Poll::Pending => work.as_mut().poll(cx).map(Some),
+    })
+    .await
 }
 
 async fn converse(socket: TcpStream, site: Arc<Site>, mut stop: Receiver<bool>) {
     socket.set_nodelay(true).ok();
     let mut wire = Wire { socket, complaint: None };
     let site = &*site;
-    let service = service_fn(|request: Request<_>| async move {
-        Ok::<_, Infallible>(site.answer(request.map(Body::new)).await)
-    });
+    let service =
+        service_fn(|request| async move { Ok::<_, Infallible>(site.answer(request).await) });
     {
         let mut connection = pin!(
             http1::Builder::new()
@@ -86,7 +92,7 @@ async fn converse(socket: TcpStream, site: Arc<Site>, mut stop: Receiver<bool>) 
             timeout(LIFETIME, connection).await.ok();
         }
     }
-    unless_stopped(&mut stop, timeout(Duration::from_secs(1), wire.close())).await;
+    unless_stopped(&mut stop, timeout(PATIENCE, wire.close())).await;
 }
 
 /// A socket that holds back what hyper says to a request that it cannot parse. That is a head without

@@ -13,13 +13,10 @@ use aws_lc_rs::{
     constant_time::verify_slices_are_equal,
     digest::{Digest, SHA256, digest},
 };
-use axum::{
-    extract::Request,
-    http::{HeaderMap, HeaderValue, Method, StatusCode, uri::Authority},
-};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use hyper::{HeaderMap, Method, StatusCode, header::HeaderValue, http::uri::Authority};
 
-use super::{own::PROBES, reply::Refusal};
+use super::{Request, own::PROBES, reply::Refusal};
 use crate::basics::{config::Config, error::Error};
 
 const TOKEN_VARIABLE: &str = "HURTIG_WEB_TOKEN";
@@ -52,7 +49,9 @@ impl Guard {
             self.check_host(host)?;
         }
         check_origin(request)?;
-        if PROBES.contains(&request.uri().path()) { Ok(()) } else { self.check_token(request) }
+        let path = request.uri().path();
+        let is_probe = PROBES.iter().any(|own| own.1 == path.strip_suffix('/').unwrap_or(path));
+        if is_probe { Ok(()) } else { self.check_token(request) }
     }
 
     /// The port may be any, since it may have been forwarded. An IP address cannot be pointed elsewhere,
@@ -87,7 +86,8 @@ impl Guard {
             None => "a token is needed",
         };
         let remedy = format!("send the job's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`");
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{problem}; {remedy}")))
+        Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{problem}; {remedy}"))
+            .with_header("www-authenticate", r#"Basic realm="hurtig", charset="UTF-8""#.into()))
     }
 }
 

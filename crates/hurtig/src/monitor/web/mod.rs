@@ -1,7 +1,7 @@
 //! The HTTP server.
 //!
 //! One thread drives all `connections`. A request passes the `guard`, and is then answered on a pool
-//! of threads that may block (`call`), by one of `flink`'s routes or of hurtig's `own`.
+//! of threads that may block (`call`), by one of the `routes`: `flink`'s, hurtig's `own`, or the `page`'s.
 
 mod call;
 mod connections;
@@ -11,6 +11,7 @@ mod metrics;
 mod own;
 mod page;
 mod reply;
+mod routes;
 
 use std::{
     io,
@@ -21,12 +22,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::{Router, extract::Request, response::Response};
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
 use tokio::sync::watch;
 
-use self::{call::Shared, guard::Guard};
+use self::{
+    call::{Call, Shared},
+    guard::Guard,
+    reply::Response,
+};
 use super::Subject;
 use crate::basics::{error::Error, lock::lock};
 
@@ -36,7 +38,9 @@ const MAX_THREADS: usize = 2 * call::MAX_QUESTIONS;
 /// An open page asks for the status again within this time.
 const NEXT_POLL: Duration = Duration::from_millis(1_500);
 
-/// When a page last did.
+type Request = hyper::Request<hyper::body::Incoming>;
+
+/// When a page last asked for the status.
 type Polled = Arc<Mutex<Option<Instant>>>;
 
 pub(crate) struct Server {
@@ -58,11 +62,7 @@ impl Server {
 
         let shared = Arc::new(Shared::new(subject));
         let polled = Polled::default();
-        let site = Site {
-            guard,
-            polled: Arc::clone(&polled),
-            routes: TowerToHyperService::new(routes(&shared)),
-        };
+        let site = Site { guard, polled: Arc::clone(&polled), shared: Arc::clone(&shared) };
         let (is_stopping, stop) = watch::channel(false);
         let started = listener.local_addr().and_then(|address| {
             Ok(Self {
@@ -154,50 +154,24 @@ fn spawn(
         .spawn(move || runtime.block_on(connections::serve(listener, Arc::new(site), stop)))
 }
 
-fn routes(shared: &Arc<Shared>) -> Router {
-    let routes = if shared.subject.config().process_index() == 0 {
-        let flink = flink::routes();
-        let data = own::probes().merge(own::routes()).merge(flink.clone()).nest("/v1", flink);
-        data.with_state(Arc::clone(shared)).merge(page::routes()).fallback(reply::no_such_route)
-    } else {
-        // Prometheus may have been told to scrape every process.
-        let metrics = call::get(|_| reply::text(metrics::CONTENT_TYPE, String::new()));
-        let probes = own::probes().route("/metrics", metrics);
-        probes.with_state(Arc::clone(shared)).fallback(reply::not_the_first_process)
-    };
-    routes.method_not_allowed_fallback(reply::no_such_method)
-}
-
 /// All that lies between a request and its response.
 struct Site {
     guard: Guard,
     polled: Polled,
-    routes: TowerToHyperService<Router>,
+    shared: Arc<Shared>,
 }
 
 impl Site {
-    async fn answer(&self, mut request: Request) -> Response {
-        drop_last_slash(&mut request);
-        let mut response = match self.guard.admit(&request) {
-            Ok(()) => {
-                if request.uri() == "/hurtig/status?polling" {
-                    *lock(&self.polled) = Some(Instant::now());
-                }
-                self.routes.call(request).await.unwrap_or_else(|never| match never {})
+    async fn answer(&self, request: Request) -> Response {
+        let reply = async {
+            self.guard.admit(&request)?;
+            if request.uri() == "/hurtig/status?polling" {
+                *lock(&self.polled) = Some(Instant::now());
             }
-            Err(refusal) => refusal.into(),
+            Call::answer(Arc::clone(&self.shared), request).await
         };
+        let mut response = reply.await.unwrap_or_else(Into::into);
         guard::restrict(response.headers_mut());
         response
-    }
-}
-
-/// Flink takes `/jobs/` for `/jobs`.
-fn drop_last_slash(request: &mut Request) {
-    let uri = request.uri();
-    if let Some(path) = uri.path().strip_suffix('/').filter(|path| !path.is_empty())
-        && let Ok(shorter) = format!("{path}?{}", uri.query().unwrap_or_default()).parse()
-    {
-        *request.uri_mut() = shorter;
     }
 }

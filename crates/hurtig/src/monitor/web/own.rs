@@ -3,33 +3,31 @@
 use serde_json::json;
 
 use super::{
-    call::{Call, Routes, get},
+    call::Call,
     flink::absolute,
     metrics,
     reply::{self, Refusal, Reply},
+    routes::Route,
 };
-use crate::{Secret, flow::Question, monitor::status::JobState};
+use crate::{basics::secret::Secret, flow::Question, monitor::JobState};
 
 /// They need no token.
-pub(super) const PROBES: [&str; 2] = ["/health", "/ready"];
+pub(super) const PROBES: &[Route] =
+    &[("GET", "/health", |_| reply::json(&json!({ "status": "UP" }))), ("GET", "/ready", ready)];
 
-pub(super) fn probes() -> Routes {
-    let [health, readiness] = PROBES;
-    Routes::new()
-        .route(health, get(|_| reply::json(&json!({ "status": "UP" }))))
-        .route(readiness, get(ready))
-}
+pub(super) const ROUTES: &[Route] = &[
+    ("GET", "/metrics", scrape),
+    ("GET", "/hurtig/status", |call| reply::json(&call.subject().status())),
+    ("GET", "/hurtig/history", history),
+    ("GET", "/hurtig/accumulators", accumulators),
+    ("GET", "/hurtig/config", config),
+    ("GET", "/hurtig/operators/{id}/key", key),
+    ("GET", "/hurtig/operators/{id}/broadcast", |call| ask(call, Question::BroadcastState)),
+];
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .route("/metrics", get(scrape))
-        .route("/hurtig/status", get(|call| reply::json(&call.subject().status())))
-        .route("/hurtig/history", get(history))
-        .route("/hurtig/accumulators", get(accumulators))
-        .route("/hurtig/config", get(config))
-        .route("/hurtig/operators/{id}/key", get(key))
-        .route("/hurtig/operators/{id}/broadcast", get(|call| ask(call, Question::BroadcastState)))
-}
+/// Prometheus may have been told to scrape every process.
+pub(super) const OF_FOLLOWERS: &[Route] =
+    &[("GET", "/metrics", |_| reply::text(metrics::CONTENT_TYPE, String::new()))];
 
 fn ready(call: &Call) -> Reply {
     match call.subject().status().state {

@@ -1,6 +1,12 @@
 //! The page's static files, which are in `monitor/page`.
 
-use axum::{Router, routing::get};
+use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue};
+
+use super::{
+    call::Call,
+    reply::{self, Refusal, Reply},
+    routes::Route,
+};
 
 /// The page may load and ask nothing but this server, run no inline code, and turn no string into
 /// markup. No other page may frame it.
@@ -10,11 +16,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
-        &[$(($name, include_bytes!(concat!("../page/", $name)))),*]
+        &[$(($name, include_str!(concat!("../page/", $name)))),*]
     };
 }
 
-const FILES: &[(&str, &[u8])] = embed![
+const FILES: &[(&str, &str)] = embed![
     "api.js",
     "dom.js",
     "figures.js",
@@ -57,12 +63,17 @@ const FILES: &[(&str, &[u8])] = embed![
 ];
 
 /// The page is at `/`, and the rest under `/page`.
-pub(super) fn routes() -> Router {
-    FILES.iter().fold(Router::new(), |routes, &(name, content)| {
-        let path = if name == "index.html" { "/".into() } else { format!("/page/{name}") };
-        let headers = [("content-type", media_type(name)), ("content-security-policy", POLICY)];
-        routes.route(&path, get(async move || (headers, content)))
-    })
+pub(super) const ROUTES: &[Route] =
+    &[("GET", "", file), ("GET", "/page/{name}", file), ("GET", "/page/{folder}/{name}", file)];
+
+fn file(call: &Call) -> Reply {
+    let path = call.uri.path();
+    let name = path.strip_prefix("/page/").unwrap_or("index.html");
+    let found = FILES.iter().find(|(own, _)| *own == name);
+    let &(_, content) = found.ok_or_else(|| Refusal::not_found(format!("Not found: {path}")))?;
+    let mut response = reply::text(media_type(name), content.to_owned())?;
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    Ok(response)
 }
 
 fn media_type(name: &str) -> &'static str {

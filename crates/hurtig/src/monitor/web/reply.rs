@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use axum::{
-    http::{HeaderValue, Method, StatusCode, Uri, header},
-    response::{IntoResponse, Response},
+use hyper::{
+    StatusCode,
+    header::{CONTENT_TYPE, HeaderValue},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -18,6 +18,7 @@ const MAX_ERROR_BYTES: usize = 16 << 10;
 
 const JSON: &str = "application/json; charset=UTF-8";
 
+pub(super) type Response = hyper::Response<String>;
 pub(super) type Reply = Result<Response, Refusal>;
 
 pub(super) fn json(value: &impl Serialize) -> Reply {
@@ -29,7 +30,9 @@ pub(super) fn json_text(body: String) -> Reply {
 }
 
 pub(super) fn accepted(value: &impl Serialize) -> Reply {
-    Ok((StatusCode::ACCEPTED, json(value)?).into_response())
+    let mut response = json(value)?;
+    *response.status_mut() = StatusCode::ACCEPTED;
+    Ok(response)
 }
 
 pub(super) fn text(content_type: &'static str, body: String) -> Reply {
@@ -39,7 +42,14 @@ pub(super) fn text(content_type: &'static str, body: String) -> Reply {
             "the reply is over {limit} MiB, which is the limit"
         )));
     }
-    Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
+    Ok(response(StatusCode::OK, content_type, body))
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: String) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
 }
 
 /// The start of an error's text, if it is long.
@@ -55,11 +65,16 @@ pub(super) fn shortened(mut text: String) -> String {
 pub(super) struct Refusal {
     status: StatusCode,
     message: String,
+    header: Option<(&'static str, String)>,
 }
 
 impl Refusal {
     pub(super) fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, message: shortened(message.to_string()) }
+        Self { status, message: shortened(message.to_string()), header: None }
+    }
+
+    pub(super) fn with_header(self, name: &'static str, value: String) -> Self {
+        Self { header: Some((name, value)), ..self }
     }
 
     pub(super) fn bad(message: impl Display) -> Self {
@@ -99,25 +114,10 @@ impl From<Error> for Refusal {
 
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
-        let mut response =
-            (refusal.status, [(header::CONTENT_TYPE, JSON)], refusal.body()).into_response();
-        if refusal.status == StatusCode::UNAUTHORIZED {
-            let challenge = HeaderValue::from_static(r#"Basic realm="hurtig", charset="UTF-8""#);
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        let mut response = response(refusal.status, JSON, refusal.body());
+        if let Some((name, value)) = refusal.header {
+            response.headers_mut().insert(name, value.try_into().expect("the text is our own"));
         }
         response
     }
-}
-
-pub(super) async fn no_such_route(uri: Uri) -> Response {
-    Refusal::not_found(format!("Not found: {}", uri.path())).into()
-}
-
-pub(super) async fn no_such_method(method: Method) -> Response {
-    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes no {method}")).into()
-}
-
-pub(super) async fn not_the_first_process() -> Response {
-    Refusal::not_found("only process 0 shows the job; the others serve `/health` and `/ready`")
-        .into()
 }

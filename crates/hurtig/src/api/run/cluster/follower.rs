@@ -23,7 +23,7 @@ use crate::{
     api::{
         JobResult,
         plan::Plan,
-        run::{Control, Prepared, Purpose, Sinks, Start, Storage, control::cancelled},
+        run::{Control, Prepared, Purpose, Sinks, Start, Workspace, control::cancelled},
     },
     basics::handle::Registry,
     basics::{
@@ -207,15 +207,16 @@ impl Follower {
         briefing: &Briefing,
         cache: Option<CacheReceiver>,
     ) -> Result<(Briefed, Doubts), Error> {
-        let Briefing { job, attempt, attempt_id, ref manifest, ref probe, is_watched } = *briefing;
-        self.job.is_watched = is_watched;
+        let Briefing { job, attempt, attempt_id, ref manifest, ref probe, is_monitored } =
+            *briefing;
+        self.job.is_monitored = is_monitored;
         self.endpoint.expect(attempt_id);
         if let Some(cache) = cache {
             std::mem::replace(&mut self.job.cache, Arc::new(cache.finish()?)).remove();
         }
         let config = &self.job.plan.config;
         probe.check_state_dir(config)?;
-        let scratch = Storage::local(config).into_scratch();
+        let scratch = Workspace::local(config).into_scratch();
         let open = |(path, nonce): &(std::ffi::OsString, u64)| {
             let checkpoint = Checkpoint::open(Location::new(path, config)?, &scratch)?;
             let is_same = checkpoint.manifest.nonce == *nonce;

@@ -69,14 +69,14 @@ impl Followers {
         let (probe, markers) = Probe::of(&lock(&job.shared), fence, info)?;
         let manifest =
             start.checkpoint.as_ref().map(|own| (own.path.address().into(), own.manifest.nonce));
-        let (own, is_watched) = (probe.clone(), job.is_watched);
+        let (own, is_monitored) = (probe.clone(), job.is_monitored);
         let order = Order::Start(Briefing {
             job: id,
             attempt,
             attempt_id,
             manifest,
             probe: own,
-            is_watched,
+            is_monitored,
         });
         let doubts = self.ask::<Doubts>(&order)?;
         drop(markers);

@@ -80,7 +80,7 @@ pub(super) struct Briefing {
     /// The manifest to restore, and its nonce.
     pub(super) manifest: Option<(OsString, u64)>,
     pub(super) probe: Probe,
-    pub(super) is_watched: bool,
+    pub(super) is_monitored: bool,
 }
 
 /// What all processes do alike.

@@ -28,6 +28,7 @@ use crate::{
         error::{Error, ErrorKind},
         lock::lock,
     },
+    monitor::News,
     network::{Endpoint, RETRY, Secret, Visitor},
 };
 
@@ -97,14 +98,14 @@ impl Roster {
             if let Some(peers) = seats.iter().cloned().collect() {
                 lobby.has_gathered = true;
                 control.forget_others();
-                control.note(|journal| journal.wait_for(None));
+                control.note(News::WaitsFor(None));
                 return Ok(Some(Followers::new(&self.endpoint, peers, control)));
             }
             let missing = (1..=seats.len()).filter(|process| seats[process - 1].is_none());
             let missing =
                 Vec::from_iter(missing.map(|own| self.endpoint.name_of(own))).join(" and ");
             waiting.log(|| missing.clone());
-            control.note(|journal| journal.wait_for(Some(missing)));
+            control.note(News::WaitsFor(Some(missing)));
             drop(self.lobby.1.wait_timeout(lobby, RETRY));
         }
     }

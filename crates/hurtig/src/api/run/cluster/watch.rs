@@ -20,7 +20,7 @@ use crate::{
     checkpoint::{Destination, Sharing},
     flow::{Question, Task},
     functions::JobInfo,
-    monitor::{self, Reply, Request, status::JobState},
+    monitor::{self, JobState, News, Reply, Request},
     network::{Connection, Endpoint},
     runtime::{Barriers, Execution, Peers, Phase, Stamp},
     storage::Location,
@@ -74,13 +74,13 @@ impl<'a> Watch<'a> {
             let sample = move || monitor::sample(execution, &self.info, deliver);
             let sampler = thread::Builder::new().name("hurtig-sampler".into());
             if let Some(Err(cause)) =
-                self.job.is_watched.then(|| sampler.spawn_scoped(scope, sample))
+                self.job.is_monitored.then(|| sampler.spawn_scoped(scope, sample))
             {
                 execution.abort(Error::io("cannot start a thread", cause));
             }
             self.watch(execution);
         });
-        self.control.note(|journal| journal.enter(JobState::Restarting));
+        self.control.note(News::Enters(JobState::Restarting));
 
         let figures = || Task::contain(|| Ok(self.info.export_figures()?));
         let ending =
@@ -105,7 +105,7 @@ impl<'a> Watch<'a> {
                 execution.steer(|own| (own.phase(), own.passed(), own.had_all_finished()));
             if std::mem::replace(&mut phase, now) != now {
                 (now >= Phase::Ready).then(|| self.info.forget_restored());
-                self.control.note(|journal| journal.enter(JobState::Running));
+                self.control.note(News::Enters(JobState::Running));
                 self.connection.send(&Report::Reached(now));
             }
             if has_ended {

@@ -10,7 +10,8 @@ use crate::{
     },
     functions::metrics::Distribution,
     monitor::{
-        status::{Checkpoint, CheckpointStep, Checkpoints, Restore, Status, Summary},
+        CheckpointStep,
+        status::{Checkpoint, Checkpoints, Restore, Status, Summary},
         web::{
             call::Call,
             reply::{self, Refusal, Reply},
@@ -20,10 +21,7 @@ use crate::{
 
 impl Checkpoints {
     pub(in crate::monitor::web) fn in_progress(&self) -> u64 {
-        let is_over = |own: &Checkpoint| {
-            matches!(own.step, CheckpointStep::Completed | CheckpointStep::Failed)
-        };
-        self.history.first().is_some_and(|own| !is_over(own)).into()
+        self.history.first().is_some_and(|own| !own.has_ended()).into()
     }
 
     pub(in crate::monitor::web) fn total(&self) -> u64 {

@@ -4,7 +4,8 @@ use serde_json::{Map, json};
 
 use super::states::{count, job_type, task_manager_id};
 use crate::monitor::{
-    status::{JobState, Process},
+    JobState,
+    status::Process,
     web::{
         call::Call,
         reply::{self, Reply},

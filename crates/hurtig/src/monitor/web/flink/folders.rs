@@ -118,11 +118,7 @@ pub(super) fn dispose(path: &Path, config: &Config, job: &Status) -> Result<(), 
         Some(manifest) if Manifest::read(&manifest)?.is_savepoint => manifest,
         _ => return refuse("it is not the folder of a savepoint"),
     };
-    let segments = folder.join("segments");
-    let is_own = |file: &Location| {
-        *file == manifest
-            || file.parent().as_ref() == Some(&segments) && file.name().ends_with(".segment")
-    };
+    let is_own = |file: &Location| *file == manifest || Folder::is_segment(&folder, file);
     if !folder.files().map_err(failed)?.iter().all(|file| is_own(file.location())) {
         return refuse("it holds more than a savepoint");
     }

@@ -22,51 +22,46 @@ pub(super) use self::{
     states::task_manager_id,
     triggers::Triggers,
 };
-use super::{
-    call::{Call, Routes, get, patch, post},
-    reply::Refusal,
-};
+use super::{call::Call, reply::Refusal, routes::Route};
 use crate::monitor::status::{Stage, Status};
 
-pub(super) fn routes() -> Routes {
-    let vertex = Routes::new()
-        .route("/", get(vertices::details))
-        .route("/accumulators", get(accumulators::of_vertex))
-        .route("/backpressure", get(vertices::back_pressure))
-        .route("/metrics", get(metrics::of_vertex))
-        .route("/subtasks/metrics", get(metrics::over_subtasks))
-        .route("/subtasks/{subtaskindex}", get(vertices::subtask_details))
-        .route("/subtasks/{subtaskindex}/metrics", get(metrics::of_subtask))
-        .route("/watermarks", get(metrics::watermarks));
-    let job = Routes::new()
-        .route("/", get(jobs::details).merge(patch(operations::cancel)))
-        .route("/accumulators", get(accumulators::of_job))
-        .route("/checkpoints", get(checkpoints::all).merge(post(operations::checkpoint)))
-        .route("/checkpoints/config", get(checkpoints::config))
-        .route("/checkpoints/details/{checkpointid}", get(checkpoints::details))
-        .route("/checkpoints/{triggerid}", get(operations::checkpoint_result))
-        .route("/config", get(jobs::config))
-        .route("/exceptions", get(jobs::exceptions))
-        .route("/metrics", get(metrics::of_job))
-        .route("/plan", get(jobs::plan))
-        .route("/savepoints", post(operations::savepoint))
-        .route("/savepoints/{triggerid}", get(operations::savepoint_result))
-        .route("/status", get(jobs::status))
-        .route("/stop", post(operations::stop))
-        .nest("/vertices/{vertexid}", vertex);
-    Routes::new()
-        .route("/config", get(cluster::config))
-        .route("/jobmanager/config", get(cluster::settings))
-        .route("/jobmanager/metrics", get(metrics::of_job_manager))
-        .route("/jobs", get(cluster::jobs))
-        .route("/jobs/metrics", get(metrics::over_jobs))
-        .route("/jobs/overview", get(cluster::jobs_overview))
-        .route("/overview", get(cluster::overview))
-        .route("/savepoint-disposal", post(operations::dispose))
-        .route("/savepoint-disposal/{triggerid}", get(operations::disposal_result))
-        .route("/taskmanagers", get(cluster::task_managers))
-        .nest("/jobs/{jobid}", job)
-}
+#[rustfmt::skip]
+pub(super) const ROUTES: &[Route] = &[
+    ("GET", "/config", cluster::config),
+    ("GET", "/jobmanager/config", cluster::settings),
+    ("GET", "/jobmanager/metrics", metrics::of_job_manager),
+    ("GET", "/jobs", cluster::jobs),
+    ("GET", "/jobs/metrics", metrics::over_jobs),
+    ("GET", "/jobs/overview", cluster::jobs_overview),
+    ("GET", "/overview", cluster::overview),
+    ("POST", "/savepoint-disposal", operations::dispose),
+    ("GET", "/savepoint-disposal/{triggerid}", operations::disposal_result),
+    ("GET", "/taskmanagers", cluster::task_managers),
+    ("GET", "/jobs/{jobid}", jobs::details),
+    ("PATCH", "/jobs/{jobid}", operations::cancel),
+    ("GET", "/jobs/{jobid}/accumulators", accumulators::of_job),
+    ("GET", "/jobs/{jobid}/checkpoints", checkpoints::all),
+    ("POST", "/jobs/{jobid}/checkpoints", operations::checkpoint),
+    ("GET", "/jobs/{jobid}/checkpoints/config", checkpoints::config),
+    ("GET", "/jobs/{jobid}/checkpoints/details/{checkpointid}", checkpoints::details),
+    ("GET", "/jobs/{jobid}/checkpoints/{triggerid}", operations::checkpoint_result),
+    ("GET", "/jobs/{jobid}/config", jobs::config),
+    ("GET", "/jobs/{jobid}/exceptions", jobs::exceptions),
+    ("GET", "/jobs/{jobid}/metrics", metrics::of_job),
+    ("GET", "/jobs/{jobid}/plan", jobs::plan),
+    ("POST", "/jobs/{jobid}/savepoints", operations::savepoint),
+    ("GET", "/jobs/{jobid}/savepoints/{triggerid}", operations::savepoint_result),
+    ("GET", "/jobs/{jobid}/status", jobs::status),
+    ("POST", "/jobs/{jobid}/stop", operations::stop),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}", vertices::details),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/accumulators", accumulators::of_vertex),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/backpressure", vertices::back_pressure),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/metrics", metrics::of_vertex),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/subtasks/metrics", metrics::over_subtasks),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/subtasks/{subtaskindex}", vertices::subtask_details),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/subtasks/{subtaskindex}/metrics", metrics::of_subtask),
+    ("GET", "/jobs/{jobid}/vertices/{vertexid}/watermarks", metrics::watermarks),
+];
 
 /// The job that the path names.
 fn job(call: &Call) -> Result<Status, Refusal> {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, thread};
 
-use axum::http::StatusCode;
+use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,8 +15,7 @@ use super::{
 use crate::{
     basics::ids::random,
     monitor::{
-        Answer, Request, Then,
-        status::JobState,
+        Answer, JobState, Request, Then,
         web::{
             call::Call,
             reply::{self, Refusal, Reply},

@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 use crate::{
     basics::{config::RuntimeMode, time::Timestamp},
     monitor::{
-        status::{JobState, Operator, OperatorKind, Stage, StageInstance, Status},
+        JobState,
+        status::{Operator, OperatorKind, Stage, StageInstance, Status},
         web::call::Call,
     },
 };

@@ -11,8 +11,11 @@ use super::flink::uri;
 use crate::{
     basics::time::Timestamp,
     functions::metrics::{Distribution, Metric, MetricKind},
-    monitor::status::{
-        Checkpoint, Input, JobState, Operator, OperatorInstance, OperatorKind, Stage, Status, Tally,
+    monitor::{
+        JobState,
+        status::{
+            Checkpoint, Input, Operator, OperatorInstance, OperatorKind, Stage, Status, Tally,
+        },
     },
 };
 

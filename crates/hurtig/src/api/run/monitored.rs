@@ -20,7 +20,7 @@ use crate::{
     flow::{Question, Task},
     functions::accumulator::Accumulators,
     monitor::{
-        Board, Reply, Request, Server, Subject,
+        Board, News, Reply, Request, Server, Subject,
         status::{Accumulator, Point, Status},
     },
 };
@@ -37,10 +37,10 @@ const ACCUMULATOR_BYTES: usize = 256 << 10;
 /// A running monitor.
 pub(super) struct Monitor {
     server: Server,
-    job: Arc<Watched>,
+    job: Arc<Monitored>,
 }
 
-struct Watched {
+struct Monitored {
     control: Arc<Control>,
     board: Arc<Board>,
     config: Config,
@@ -49,9 +49,11 @@ struct Watched {
 }
 
 impl Monitor {
-    pub(super) fn board(plan: &Plan, name: &str) -> Arc<Board> {
+    /// If the settings ask for a monitor.
+    pub(super) fn board(plan: &Plan, name: &str) -> Option<Arc<Board>> {
+        plan.config.web_address()?;
         let is_bounded = !plan.nodes.iter().any(Node::is_endless_source);
-        Arc::new(Board::new((name, &plan.config), plan.placement(), plan.layout(), is_bounded))
+        Some(Board::new((name, &plan.config), plan.placement(), plan.layout(), is_bounded).into())
     }
 
     /// If the job has a board.
@@ -59,7 +61,7 @@ impl Monitor {
         let Some(board) = control.board().cloned() else { return Ok(None) };
         let accumulators = Mutex::new((describe(&plan.accumulators), Instant::now()));
         let (control, config) = (Arc::clone(control), plan.config.clone());
-        let job = Arc::new(Watched { control, board, config, accumulators });
+        let job = Arc::new(Monitored { control, board, config, accumulators });
         let server = Server::start(Arc::clone(&job) as Arc<dyn Subject>)?;
         if plan.console.is_some() {
             eprintln!("the monitor is at http://{}", server.address());
@@ -76,12 +78,12 @@ impl Monitor {
         if let Ok(result) = outcome {
             lock(&self.job.accumulators).0 = describe(&result.accumulators);
         }
-        self.job.board.note(|journal| journal.end(outcome.as_ref().err()));
+        self.job.board.note(News::Ends(outcome.as_ref().err()));
         self.server.finish();
     }
 }
 
-impl Subject for Watched {
+impl Subject for Monitored {
     fn config(&self) -> &Config {
         &self.config
     }
