@@ -1,6 +1,6 @@
 //! The command, run as a user runs it.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+#![expect(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod connection;
 mod new;

@@ -12,7 +12,9 @@ const OWN: &str = env!("CARGO_MANIFEST_DIR");
 /// A package as cargo reads it.
 fn package(folder: impl AsRef<Path>, name: &str) -> Value {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline"]).current_dir(folder);
+    cargo
+        .args(["metadata", "--format-version=1", "--no-deps", "--offline", "--quiet"])
+        .current_dir(folder);
     named(&cargo.run().json()["packages"], name)
 }
 

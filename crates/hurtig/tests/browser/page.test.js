@@ -15,6 +15,8 @@ const NOON = Date.parse("2026-03-01T12:00:00Z");
 const button = (within, name) => within.getByRole("button", { name, exact: true });
 const table = (page, name) => page.getByRole("table", { name, exact: true });
 const showTab = (page, name) => page.getByRole("tab", { name }).click();
+/** Which one the page starts with depends on the concerns of that moment. */
+const showOperator = (page, name) => page.locator(".graph").getByRole("button", { name }).click();
 const state = (page) => page.getByRole("status");
 const verdict = (page) => page.getByRole("region", { name: "Verdict" });
 
@@ -57,7 +59,7 @@ describe("the page", { concurrency: true }, () => {
       await showTab(page, "Failures");
       await shows(panel, `no such account: fail${MARKUP}`);
       await shows(page.locator(".totals"), "Restarts 1");
-      await showTab(page, "Operator");
+      await showOperator(page, `check${MARKUP}`);
       await shows(panel, /In \S+ 1 record/);
     });
 
@@ -69,10 +71,6 @@ describe("the page", { concurrency: true }, () => {
       const totals = [/Read \S+ 10[13] records/, /Written \S+ 3 records/, "Dead letters 1 "];
       await shows(page.locator(".totals"), ...totals);
       await shows(page.locator(".graph"), "hash", "broadcast", "Finished", "×2");
-      await page
-        .locator(".graph")
-        .getByRole("button", { name: `check${MARKUP}` })
-        .click();
       await shows(panel, "3 keys in memory");
       const metrics = [
         "alerts level=high counter 3",
@@ -92,7 +90,7 @@ describe("the page", { concurrency: true }, () => {
     });
 
     await t.test("a source's count, which is of records", async () => {
-      await page.locator(".graph").getByRole("button", { name: "Input" }).click();
+      await showOperator(page, "Input");
       await shows(panel, /Out \S+ 101 records/);
     });
 
@@ -176,6 +174,7 @@ describe("the page", { concurrency: true }, () => {
     });
     const outcome = page.locator(".outcome");
     job.feed([`ada ${NOON} 1`]);
+    await showOperator(page, "check limits");
     await shows(page.getByRole("tabpanel"), /In \S+ 1 record/);
 
     await confirm(page, "Cancel", "Back");

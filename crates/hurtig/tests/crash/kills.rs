@@ -3,7 +3,7 @@
 use std::{env, thread, time::Duration};
 
 use crate::{
-    sums::{Backend, Sums, input},
+    sums::{Backend, Sums, input, with_enough_lines},
     support::*,
 };
 
@@ -15,23 +15,23 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn a_job_that_is_killed_at_any_moment_loses_and_repeats_nothing() {
-    kill_and_resume(false);
+    with_enough_lines(LINES, |lines| kill_and_resume(lines, false));
 }
 
 #[test]
 fn a_killed_job_resumes_after_a_consumer_has_taken_its_files() {
-    kill_and_resume(true);
+    with_enough_lines(LINES, |lines| kill_and_resume(lines, true));
 }
 
 /// For a longer search, set `HURTIG_KILLS` and `HURTIG_KILL_SEED`.
-fn kill_and_resume(has_consumer: bool) {
+fn kill_and_resume(lines: u64, has_consumer: bool) -> Option<()> {
     let (wanted, mut seed) = (setting("HURTIG_KILLS", 30), setting("HURTIG_KILL_SEED", 1));
     println!("seed {seed}");
     let mut below = |limit: u64| {
         seed = mix(seed, 1);
         seed % limit
     };
-    let input = input(LINES);
+    let input = input(lines);
     let undisturbed = Scratch::new();
     let (file, out) = (undisturbed.write("in", &input), undisturbed.path("out"));
     execute("keyed_sum", &["--input", &file, "--output", &out]).success();
@@ -62,7 +62,7 @@ fn kill_and_resume(has_consumer: bool) {
             }
             kills += 1;
             early += u64::from(committed == 0);
-            midway += u64::from((1..LINES).contains(&committed));
+            midway += u64::from((1..lines).contains(&committed));
             // Runs get longer until one reaches a checkpoint, however slow the machine is.
             patience = match committed {
                 0 => patience * 3 / 2,
@@ -78,20 +78,24 @@ fn kill_and_resume(has_consumer: bool) {
     println!(
         "{kills} kills of {jobs} jobs: {early} before any commit, {midway} with part of the output"
     );
-    assert!(early > 0 && midway > 0);
+    (early > 0 && midway > 0).then_some(())
 }
 
 #[test]
 fn a_signal_stops_the_job_at_a_checkpoint() {
-    let mut job = Sums::new(&input(4 * LINES));
-    for signal in ["TERM", "INT"] {
-        let process = job.start_and_commit();
-        process.signal(signal);
-        let ending = process.finish();
-        assert_eq!(ending.code, Some(0), "{}", ending.stderr);
-        assert!(job.check() < 4 * LINES, "the job ended before the signal");
-        assert!(!names(job.scratch.path("out")).contains(&".inprogress".to_owned()));
-    }
+    let mut job = with_enough_lines(4 * LINES, |lines| {
+        let mut job = Sums::new(&input(lines));
+        for signal in ["TERM", "INT"] {
+            let process = job.start_and_commit();
+            process.signal(signal);
+            let ending = process.finish();
+            job.check();
+            job.midway()?;
+            assert_eq!(ending.code, Some(0), "{}", ending.stderr);
+            assert!(!names(job.scratch.path("out")).contains(&".inprogress".to_owned()));
+        }
+        Some(job)
+    });
     assert_eq!(job.start().finish().code, Some(0));
     job.check_complete();
 }

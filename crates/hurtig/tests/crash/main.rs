@@ -1,6 +1,6 @@
 //! Exactly once, with real processes that are killed, and with a disk that fails.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+#![expect(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod faults;

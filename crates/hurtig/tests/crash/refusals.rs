@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use crate::{
-    sums::{Backend, Sums, input},
+    sums::{Backend, Sums, input, with_enough_lines},
     support::*,
 };
 
@@ -11,12 +11,16 @@ const LINES: u64 = 300_000;
 
 /// A job that has committed some of its output, and has been stopped.
 fn stopped() -> Sums {
-    let mut job = Sums::new(&input(LINES));
-    let process = job.start_and_commit();
-    process.signal("TERM");
-    assert_eq!(process.finish().code, Some(0));
-    assert!(job.check() < LINES, "the job ended before the signal");
-    job
+    with_enough_lines(LINES, |lines| {
+        let mut job = Sums::new(&input(lines));
+        let process = job.start_and_commit();
+        process.signal("TERM");
+        let ending = process.finish();
+        job.check();
+        job.midway()?;
+        assert_eq!(ending.code, Some(0), "{}", ending.stderr);
+        Some(job)
+    })
 }
 
 fn checkpoint_files(job: &Sums) -> Vec<(PathBuf, Vec<u8>)> {
@@ -43,9 +47,12 @@ fn resume(mut job: Sums) {
 
 #[test]
 fn a_second_copy_of_a_running_job_is_refused() {
-    let mut job = Sums::new(&input(LINES));
-    let first = job.start_and_commit();
-    first.signal("STOP");
+    let (mut job, first) = with_enough_lines(LINES, |lines| {
+        let job = Sums::new(&input(lines));
+        let first = job.start_and_commit();
+        first.signal("STOP");
+        job.midway().map(|()| (job, first))
+    });
     let mut second = command("keyed_sum", &["--input", &job.scratch.path("in")]);
     second.args(["--state-dir", &job.scratch.path("state")]);
     for mut command in [second, job.command(1, Backend::Disk)] {
@@ -73,7 +80,8 @@ fn one_flipped_byte_in_a_checkpoint_is_found() {
 
 #[test]
 fn a_swapped_input_file_is_refused_and_a_moved_copy_is_not() {
-    let (mut job, original) = (stopped(), input(LINES));
+    let mut job = stopped();
+    let original = fs::read_to_string(job.scratch.path("in")).unwrap();
     job.scratch.write("in", original.replace("key", "KEY"));
     let message = refusal(&mut job);
     assert_says(&message, &format!("{} is not the input that it was", job.scratch.path("in")));

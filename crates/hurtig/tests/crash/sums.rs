@@ -16,6 +16,7 @@ pub(crate) struct Sums {
     pub(crate) scratch: Scratch,
     /// Whether committed files are moved from `out` to `taken` before they are checked.
     pub(crate) has_consumer: bool,
+    lines: usize,
     /// Every committed file that has been seen, and each key's sum after them.
     seen: BTreeMap<PathBuf, String>,
     sums: HashMap<String, u64>,
@@ -31,11 +32,22 @@ pub(crate) fn input(lines: u64) -> String {
     (0..lines).map(|line| format!("key{} 1\n", mix(line, 0) % KEYS)).collect()
 }
 
+/// Runs a test that must catch a job midway. How far the job has come by then depends on the machine,
+/// so a test that is too late gives `None`, and is repeated with twice the lines.
+#[track_caller]
+pub(crate) fn with_enough_lines<T>(least: u64, test: impl FnMut(u64) -> Option<T>) -> T {
+    (0..6)
+        .map(|doublings| least << doublings)
+        .find_map(test)
+        .expect("the job always ended too soon")
+}
+
 impl Sums {
     pub(crate) fn new(input: &str) -> Self {
         let scratch = Scratch::new();
         scratch.write("in", input);
-        Self { scratch, has_consumer: false, seen: BTreeMap::new(), sums: HashMap::new() }
+        let lines = input.lines().count();
+        Self { scratch, has_consumer: false, lines, seen: BTreeMap::new(), sums: HashMap::new() }
     }
 
     pub(crate) fn command(&self, parallelism: u64, backend: Backend) -> Command {
@@ -63,6 +75,11 @@ impl Sums {
         let (before, process) = (files(), self.start());
         wait_until("a file is committed", || files() > before);
         process
+    }
+
+    /// `None` if all output is committed.
+    pub(crate) fn midway(&self) -> Option<()> {
+        (committed_text(self.scratch.path("out")).lines().count() < self.lines).then_some(())
     }
 
     fn committed(&self) -> Vec<PathBuf> {

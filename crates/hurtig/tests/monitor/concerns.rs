@@ -33,9 +33,11 @@ fn the_slow_operator_of_a_chain_is_the_bottleneck_and_its_source_is_back_pressur
     let job = start(env);
     let status = await_concern(&Web::of(&job), "`slow` limits the job's speed");
     assert_eq!(status["bottleneck"], operator(&status, "slow")["id"]);
-    let source = &status["stages"][0]["instances"][0];
-    let [pressed, idle] = ["back_pressured", "idle"].map(|own| source[own]["total"].as_u64());
-    assert!(pressed > idle, "{source}");
+    // It is idle while the workers start, however long that takes.
+    Web::of(&job).status_when(|status| {
+        let source = &status["stages"][0]["instances"][0];
+        source["back_pressured"]["total"].as_u64() > source["idle"]["total"].as_u64()
+    });
     await_concern(&Web::of(&job), "The key 0 has ");
     cancel(job);
 }

@@ -1,6 +1,6 @@
 //! The figures of a job, against what it has been fed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hurtig::{accumulator::Histogram, prelude::*};
 use serde_json::{Value, json};
@@ -90,9 +90,9 @@ fn feed_and_check(web: &Web, server: &Server) -> (Value, Peer) {
     assert_eq!(metrics.map(|own| own["value"].as_i64().unwrap()).sum::<i64>(), 2_002);
     assert_says(&status["concerns"], "`latest` has dropped late records: 1");
 
-    let digits = &web.get("/hurtig/accumulators")[0];
-    assert_eq!(digits["kind"], "Histogram");
-    assert_eq!(digits["json"], r#"{"0":1002,"1":1000}"#);
+    let digits =
+        web.get_when("/hurtig/accumulators", |all| all[0]["json"] == r#"{"0":1002,"1":1000}"#);
+    assert_eq!(digits[0]["kind"], "Histogram");
     (status, peer)
 }
 
@@ -104,11 +104,10 @@ fn counts_watermarks_heavy_keys_and_accumulators_are_those_of_the_input() {
     let web = Web::of(&job);
     let (status, _peer) = feed_and_check(&web, &server);
     assert_eq!(status["state"], "RUNNING");
-    assert_eq!(status["bottleneck"], Value::Null);
-    web.status_when(|_| {
-        items(&web.get("/hurtig/history")).any(|point| point["read"].as_f64() > Some(0.0))
+    web.status_when(|status| status["bottleneck"].is_null());
+    let history = web.get_when("/hurtig/history", |all| {
+        items(all).any(|point| point["read"].as_f64() > Some(0.0))
     });
-    let history = web.get("/hurtig/history");
     assert!(items(&history).all(|point| point["read"].as_f64() <= Some(2_003.0)), "{history}");
     cancel(job);
 }
@@ -145,7 +144,7 @@ fn a_file_is_counted_in_lines_and_is_not_back_pressured_once_it_is_read() {
         let after = web.status_when(|status| status["processes"] != before["processes"]);
         let pressed = |status| total(&source(status), "/back_pressured/total");
         assert_eq!(pressed(&after), pressed(&before));
-        assert_eq!(web.get("/hurtig/accumulators")[0]["json"], r#"[[["a",1],2]]"#);
+        web.get_when("/hurtig/accumulators", |all| all[0]["json"] == r#"[[["a",1],2]]"#);
         cancel(job);
     }
 }
@@ -175,21 +174,32 @@ fn late_records_on_a_side_output_are_counted_apart() {
 
 #[test]
 fn an_open_page_sees_the_failure_that_ends_the_job() {
+    let status = (0..10).find_map(|_| last_seen_by_a_page()).unwrap();
+    assert_says(&status["failures"][0]["message"], "bad");
+}
+
+/// `None` if this thread was held up for so long that the job could take the page for closed.
+fn last_seen_by_a_page() -> Option<Value> {
     let (env, server) = (watched(1, &[]), Server::new());
     env.read_text(TextSource::socket(&server.address())).parse(fields::<(i64,)>).discard();
     let job = start(env);
     let (web, mut peer) = (Web::of(&job), server.accept());
+    let mut asked = Instant::now();
     web.get("/hurtig/status?polling");
     peer.send("bad\n");
-    let status = loop {
+    loop {
         std::thread::sleep(Duration::from_millis(100));
-        let status = web.get("/hurtig/status?polling");
+        let before = std::mem::replace(&mut asked, Instant::now());
+        let Ok(reply) = web.agent.get(format!("{}/hurtig/status?polling", web.url)).call() else {
+            assert!(before.elapsed() > Duration::from_secs(1), "the job has not waited");
+            return None;
+        };
+        let status: Value = serde_json::from_reader(reply.into_body().as_reader()).unwrap();
         if status["state"] == "FAILED" {
-            break status;
+            wait(job).unwrap_err();
+            return Some(status);
         }
-    };
-    assert_says(&status["failures"][0]["message"], "bad");
-    wait(job).unwrap_err();
+    }
 }
 
 #[test]

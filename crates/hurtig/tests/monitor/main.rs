@@ -1,6 +1,6 @@
 //! The monitor of real jobs, over HTTP.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+#![expect(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod concerns;
 mod figures;
@@ -65,13 +65,18 @@ impl Web {
     /// The first status that passes the test.
     #[track_caller]
     fn status_when(&self, test: impl Fn(&Value) -> bool) -> Value {
+        self.get_when("/hurtig/status", test)
+    }
+
+    #[track_caller]
+    fn get_when(&self, path: &str, test: impl Fn(&Value) -> bool) -> Value {
         let start = std::time::Instant::now();
         loop {
-            let status = self.get("/hurtig/status");
-            if test(&status) {
-                return status;
+            let reply = self.get(path);
+            if test(&reply) {
+                return reply;
             }
-            assert!(start.elapsed() < HANG, "gave up waiting, at {status}");
+            assert!(start.elapsed() < HANG, "gave up waiting, at {reply}");
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
     }

@@ -146,6 +146,7 @@ fn a_source_counts_the_records_that_its_reader_rejects() {
         wait_until("both are rejected", || {
             scraped = web.try_get("/metrics").1;
             sum_of(&scraped, "numDeadLetters", "") == 2
+                && sum_of(&scraped, "numRecordsInErrors", "") >= 2
         });
         assert_eq!(sum_of(&scraped, "numRecordsInErrors", "operator_name=\"Source:_"), 2);
         cancel(job);

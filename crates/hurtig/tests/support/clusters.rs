@@ -1,7 +1,8 @@
 //! Jobs in several processes, on the loopback interface.
 
 use std::{
-    net::TcpListener,
+    net::{Shutdown, TcpListener, TcpStream},
+    os::fd::OwnedFd,
     process::Command,
     sync::atomic::{AtomicU32, Ordering::SeqCst},
 };
@@ -24,7 +25,7 @@ impl Hosts {
         let ports =
             (0..).map(|_| (std::process::id() * 1_009 + TAKEN.fetch_add(1, SeqCst)) % 20_000);
         let addresses = ports.map(|port| format!("{HOST}:{}", 10_000 + port));
-        Self(addresses.filter(|own| TcpListener::bind(own).is_ok()).take(processes).collect())
+        Self(addresses.filter(|own| is_free(own)).take(processes).collect())
     }
 
     /// Makes the command of a job that of one of its processes.
@@ -41,6 +42,12 @@ impl Hosts {
     pub(crate) fn start_all(&self, command: impl Fn(usize) -> Command) -> Vec<Process> {
         (0..self.0.len()).map(|index| self.start(command(index), index)).collect()
     }
+}
+
+/// To close the listener is not enough: a child that another test is just starting may share it.
+fn is_free(address: &str) -> bool {
+    let end = |listener| TcpStream::from(OwnedFd::from(listener)).shutdown(Shutdown::Both).ok();
+    TcpListener::bind(address).map(end).is_ok()
 }
 
 #[track_caller]

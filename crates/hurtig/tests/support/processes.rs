@@ -1,7 +1,7 @@
 //! Jobs in processes of their own.
 
 use std::{
-    env,
+    env, fs,
     io::{BufRead, BufReader, Read, Write},
     process::{Child, Command, Stdio},
     sync::mpsc::{Receiver, RecvTimeoutError, channel},
@@ -80,10 +80,17 @@ impl Process {
         }
     }
 
-    /// Sends a signal, such as `TERM`.
+    /// Sends a signal, such as `TERM`. After a `STOP`, no thread of it does anything more.
     pub(crate) fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        wait_until("the process has stopped", || name != "STOP" || self.stands_still());
+    }
+
+    fn stands_still(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).into_iter().flatten();
+        let mut all = threads.flatten().flat_map(|own| fs::read_to_string(own.path().join("stat")));
+        all.all(|stat| stat.contains(") T ") || stat.contains(") Z "))
     }
 
     /// Kills it unless it has ended. If it had not, the ending has no code.
