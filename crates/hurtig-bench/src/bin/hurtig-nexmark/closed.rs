@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use hurtig::{Either, prelude::*};
+use hurtig::prelude::*;
 use nexmark::event::Event;
 use serde::{Deserialize, Serialize};
 use yardstick::tally::Row;
@@ -51,7 +51,7 @@ pub(crate) fn average_by_seller(input: Input) -> Stream<Row> {
 
 /// Each auction that has had a bid, when it expires.
 fn sales(input: Input) -> Stream<Lot> {
-    let (offers, lots) = input.sides(input.timed(), |event| match event {
+    let (offers, lots) = input.timed().separate(|event| match event {
         Event::Bid(bid) => Some(Either::Left(Offer {
             auction: bid.auction,
             price: bid.price,

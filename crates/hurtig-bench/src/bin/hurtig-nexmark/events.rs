@@ -1,8 +1,8 @@
 //! Reading the event files as a stream.
 
-use std::{marker::PhantomData, num::ParseIntError, str::FromStr};
+use std::{num::ParseIntError, str::FromStr};
 
-use hurtig::{Either, prelude::*};
+use hurtig::prelude::*;
 use nexmark::event::{Auction, Bid, Event, Person};
 use yardstick::{args::Args, lines::split_path, spec::SPLITS};
 
@@ -79,46 +79,6 @@ impl Input<'_> {
         self.untimed().assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |event| {
             event.timestamp().cast_signed()
         })
-    }
-
-    /// The two sides of a join. A clone of the stream would copy every event.
-    pub(crate) fn sides<L: Data, R: Data>(
-        self,
-        events: Stream<Event>,
-        choose: impl Fn(Event) -> Option<Either<L, R>> + Copy + Send + Sync + 'static,
-    ) -> (Stream<L>, Stream<R>) {
-        let right = self.env.side_output("right");
-        let lefts =
-            events.process("sides", move |_| Ok(Sides { choose, right, left: PhantomData }));
-        let rights = lefts.side_output(right);
-        (lefts, rights)
-    }
-}
-
-struct Sides<F, L, R> {
-    choose: F,
-    left: PhantomData<L>,
-    right: SideOutput<R>,
-}
-
-impl<F, L: Data, R: Data> ProcessFunction<Event> for Sides<F, L, R>
-where
-    F: Fn(Event) -> Option<Either<L, R>> + 'static,
-{
-    type Out = L;
-
-    fn process_element(
-        &mut self,
-        event: Event,
-        ctx: &mut Context,
-        out: &mut Collector<L>,
-    ) -> Result {
-        match (self.choose)(event) {
-            Some(Either::Left(left)) => out.collect(left),
-            Some(Either::Right(right)) => ctx.side_outputs.collect(self.right, right),
-            None => {}
-        }
-        Ok(())
     }
 }
 

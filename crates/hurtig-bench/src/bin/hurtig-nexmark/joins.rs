@@ -1,7 +1,7 @@
 //! Queries 3 and 8, which join people with their auctions.
 
 use compact_str::CompactString;
-use hurtig::{Either, prelude::*};
+use hurtig::prelude::*;
 use nexmark::event::Event;
 use serde::{Deserialize, Serialize};
 use yardstick::tally::{Row, text_field};
@@ -32,7 +32,7 @@ struct Item {
 }
 
 pub(crate) fn local_items(input: Input) -> Stream<Row> {
-    let (residents, items) = input.sides(input.untimed(), |event| match event {
+    let (residents, items) = input.untimed().separate(|event| match event {
         Event::Person(person) if LOCAL_STATES.contains(&&*person.state) => {
             Some(Either::Left(Resident {
                 id: person.id,
@@ -90,7 +90,7 @@ impl KeyedCoProcessFunction<usize, Resident, Item> for LocalItems {
 }
 
 pub(crate) fn new_sellers(input: Input) -> Stream<Row> {
-    let (people, sellers) = input.sides(input.timed(), |event| match event {
+    let (people, sellers) = input.timed().separate(|event| match event {
         Event::Person(person) => Some(Either::Left((person.id, CompactString::from(person.name)))),
         Event::Auction(auction) => Some(Either::Right(auction.seller)),
         Event::Bid(_) => None,

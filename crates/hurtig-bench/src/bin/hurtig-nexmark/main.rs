@@ -59,7 +59,7 @@ fn query(input: Input) -> Stream<Row> {
 }
 
 fn currency_conversion(input: Input) -> Stream<Row> {
-    input.untimed().flat_map(events::bid).map(|bid| {
+    input.untimed().filter_map(events::bid).map(|bid| {
         let rest = bid.date_time as usize + bid.extra.len();
         [bid.auction, bid.bidder, bid.price * EXCHANGE_RATE, rest].map(|field| field as i64)
     })
@@ -68,7 +68,7 @@ fn currency_conversion(input: Input) -> Stream<Row> {
 fn selection(input: Input) -> Stream<Row> {
     input
         .untimed()
-        .flat_map(events::bid)
+        .filter_map(events::bid)
         .filter(|bid| bid.auction.is_multiple_of(EVERY_NTH_AUCTION))
         .map(|bid| [bid.auction as i64, bid.price as i64, 0, 0])
 }

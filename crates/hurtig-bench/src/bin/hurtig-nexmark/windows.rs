@@ -16,12 +16,12 @@ const GAP: Duration = Duration::from_secs(10);
 #[derive(Clone, Serialize, Deserialize)]
 struct Interest {
     auction: usize,
-    bids: usize,
+    bids: u64,
     window_end: Timestamp,
 }
 
 impl Scored for Interest {
-    fn score(&self) -> usize {
+    fn score(&self) -> u64 {
         self.bids
     }
 }
@@ -29,14 +29,11 @@ impl Scored for Interest {
 pub(crate) fn hot_items(input: Input) -> Stream<Row> {
     input
         .timed()
-        .flat_map(|event| Some(bid(event)?.auction))
+        .filter_map(|event| Some(bid(event)?.auction))
         .key_by(|&auction| auction)
         .window(SlidingWindows::of(WINDOW, SLIDE))
-        .aggregate_map("count", Count, |&auction, window, bids| Interest {
-            auction,
-            bids,
-            window_end: window.end,
-        })
+        .count("count")
+        .map(|(auction, window, bids)| Interest { auction, bids, window_end: window.end })
         .key_by(|interest| interest.window_end)
         .window(TumblingWindows::of(SLIDE))
         .aggregate("hottest", Greatest(PhantomData))
@@ -54,8 +51,8 @@ struct HighBid {
 }
 
 impl Scored for HighBid {
-    fn score(&self) -> usize {
-        self.price
+    fn score(&self) -> u64 {
+        self.price as u64
     }
 }
 
@@ -63,7 +60,7 @@ impl Scored for HighBid {
 pub(crate) fn highest_bids(input: Input) -> Stream<Row> {
     input
         .timed()
-        .flat_map(|event| {
+        .filter_map(|event| {
             bid(event).map(|bid| HighBid {
                 auction: bid.auction,
                 bidder: bid.bidder,
@@ -87,23 +84,22 @@ pub(crate) fn highest_bids(input: Input) -> Stream<Row> {
 pub(crate) fn sessions(input: Input) -> Stream<Row> {
     input
         .timed()
-        .flat_map(|event| Some(bid(event)?.bidder))
+        .filter_map(|event| Some(bid(event)?.bidder))
         .key_by(|&bidder| bidder)
         .window(SessionWindows::with_gap(GAP))
-        .aggregate_map("sessions", Count, |&bidder, window, bids| {
-            [bidder as i64, bids as i64, window.start, window.end]
-        })
+        .count("sessions")
+        .map(|(bidder, window, bids)| [bidder as i64, bids as i64, window.start, window.end])
 }
 
 /// Counts as one output for each bid, so that the tally does not depend on where windows end.
 pub(crate) struct Activity {
     bidder: usize,
-    bids: usize,
+    bids: u64,
 }
 
 impl Output for Activity {
     fn add_to(self, tally: &mut Tally) {
-        let (one, outputs) = (Tally::from_iter([[self.bidder as i64, 0, 0, 0]]), self.bids as u64);
+        let (one, outputs) = (Tally::from_iter([[self.bidder as i64, 0, 0, 0]]), self.bids);
         tally.merge(Tally { outputs, checksum: one.checksum.wrapping_mul(outputs) });
     }
 }
@@ -111,42 +107,15 @@ impl Output for Activity {
 pub(crate) fn bids_by_the_clock(input: Input) -> Stream<Activity> {
     input
         .untimed()
-        .flat_map(|event| Some(bid(event)?.bidder))
+        .filter_map(|event| Some(bid(event)?.bidder))
         .key_by(|&bidder| bidder)
         .window(TumblingWindows::of(WINDOW).processing_time())
-        .aggregate_map("count", Count, |&bidder, _, bids| Activity { bidder, bids })
-}
-
-struct Count;
-
-impl AggregateFunction for Count {
-    type In = usize;
-    type Accumulator = usize;
-    type Out = usize;
-
-    fn create_accumulator(&self) -> usize {
-        0
-    }
-
-    fn add(&self, count: &mut usize, _: &usize) {
-        *count += 1;
-    }
-
-    fn merge(&self, count: &mut usize, other: &usize) {
-        *count += other;
-    }
-
-    fn is_commutative(&self) -> bool {
-        true
-    }
-
-    fn result(&self, &count: &usize) -> usize {
-        count
-    }
+        .count("count")
+        .map(|(bidder, _, bids)| Activity { bidder, bids })
 }
 
 trait Scored: Data + Clone {
-    fn score(&self) -> usize;
+    fn score(&self) -> u64;
 }
 
 /// All the records that have the greatest score.
