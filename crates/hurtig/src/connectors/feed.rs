@@ -7,11 +7,11 @@ use std::{
         mpsc::{Receiver, TryRecvError, sync_channel},
     },
     task::{Poll, Waker},
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
 };
 
-use super::lock;
-use crate::{Error, Result};
+use super::{lock, threads::spawn};
+use crate::Result;
 
 /// The items of an iterator, as they come. Once this is dropped, the thread ends at its next item.
 pub(super) struct Feed<T> {
@@ -41,8 +41,7 @@ impl<T: Send + 'static> Feed<T> {
                 wake(&waker);
             }
         };
-        let thread = thread::Builder::new().name("hurtig-input".into()).spawn(feed);
-        let thread = thread.map_err(|cause| Error::io("cannot start a thread", cause))?;
+        let thread = spawn("input", feed)?;
         Ok(Self { items: receiver, waiting, thread: Some(thread), has_panicked: false })
     }
 

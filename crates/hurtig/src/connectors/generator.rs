@@ -6,17 +6,59 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::errors::{cancelled, invalid};
 use crate::{
-    Boundedness, CheckpointId, Collector, Data, Error, ErrorKind, OperatorState, OperatorStates,
-    ReadStatus, Result, RuntimeContext, Source, SourceContext, SourceReader, StopSignal,
+    Boundedness, CheckpointId, Collector, Data, Environment, Error, OperatorState, OperatorStates,
+    ReadStatus, Result, RuntimeContext, Source, SourceContext, SourceReader, StopSignal, Stream,
 };
 
 /// How many items are skipped between two looks at whether the job has stopped.
 const SKIP_STEP: u64 = 1 << 20;
 
-pub(super) struct Generator<F> {
-    pub(super) make: F,
-    pub(super) boundedness: Boundedness,
+impl Environment {
+    /// A parallel source: each instance reads the iterator that `make` returns for its index and
+    /// the number of instances. The iterators run on the workers, so they should not block.
+    ///
+    /// A restored job makes the same iterators again, whatever its parallelism is now, and skips
+    /// the items that have been read. So `make` must give the same items every time.
+    ///
+    /// ```
+    /// use hurtig::prelude::*;
+    ///
+    /// let env = Environment::new();
+    /// let numbers = env.generate(|instance, instances| (instance..5).step_by(instances)).collect();
+    /// env.execute("count")?;
+    /// assert_eq!(numbers.take_sorted(), [0, 1, 2, 3, 4]);
+    /// # Ok::<(), hurtig::Error>(())
+    /// ```
+    #[doc(alias = "fromSequence", alias = "DataGeneratorSource")]
+    #[track_caller]
+    pub fn generate<I>(
+        &self,
+        make: impl Fn(usize, usize) -> I + Send + Sync + 'static,
+    ) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Data, IntoIter: 'static>,
+    {
+        self.add_source("Generator", Generator { make, boundedness: Boundedness::Bounded })
+    }
+
+    /// Like [`Self::generate`], for iterators that may never end.
+    #[track_caller]
+    pub fn generate_endless<I>(
+        &self,
+        make: impl Fn(usize, usize) -> I + Send + Sync + 'static,
+    ) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Data, IntoIter: 'static>,
+    {
+        self.add_source("Generator", Generator { make, boundedness: Boundedness::Unbounded })
+    }
+}
+
+struct Generator<F> {
+    make: F,
+    boundedness: Boundedness,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -27,7 +69,7 @@ struct Position {
     read: u64,
 }
 
-pub(super) struct GeneratorReader<I> {
+struct GeneratorReader<I> {
     /// Those that have not ended.
     splits: Vec<(Position, I)>,
     saved: OperatorState<Position>,
@@ -83,14 +125,14 @@ impl Position {
         let Self { index, count, read } = self;
         for skipped in (0..read).step_by(SKIP_STEP as usize) {
             if stop.is_set() {
-                return Err(Error::new(ErrorKind::Cancelled, "the job has stopped"));
+                return Err(cancelled());
             }
             if items.nth((read - skipped).min(SKIP_STEP) as usize - 1).is_none() {
                 let message = format!(
                     "the iterator for instance {index} of {count} ends before the {read} items \
                      that had been read at the checkpoint; make the same items, or start afresh"
                 );
-                return Err(Error::new(ErrorKind::Invalid, message));
+                return Err(invalid(message));
             }
         }
         Ok(())

@@ -19,13 +19,17 @@
 //! | a socket | [`write_to_socket`](crate::Stream::write_to_socket), [`SocketSink`] |
 //! | memory, nowhere | [`collect`](crate::Stream::collect), [`discard`](crate::Stream::discard) |
 
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+mod address_options;
 mod collect;
+mod collection;
 mod compression;
+mod errors;
 mod feed;
 mod files;
 mod formats;
-mod generated;
 mod generator;
+mod iterator;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod line_writer;
@@ -39,6 +43,8 @@ pub mod postgres;
 mod print;
 mod socket;
 mod text;
+mod threads;
+mod timing;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -230,9 +230,4 @@ fn the_readers_of_text_and_of_parquet_name_each_other() {
     }
     let error = read::<Reading>(scratch.write("text", "sensor,time\n"), Format::new()).unwrap_err();
     assert_says(error, "it is not a Parquet file; read CSV and JSON Lines with `read_records`");
-
-    scratch.write("table/_SUCCESS", "");
-    scratch.write("table/day=1/a.Parquet", "");
-    let is_meant = |path| ParquetSource::is_meant_by(scratch.path(path), &hurtig::Config::new());
-    assert_eq!(["table", "*.PQ", "text", "missing"].map(is_meant), [true, true, false, false]);
 }

@@ -2,14 +2,17 @@
 
 use std::{fmt::Write, sync::Arc};
 
+use jiff::tz::Offset;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Error, ErrorKind, Result, Time, TimeDomain, Timestamp};
+use super::invalid;
+use crate::{Error, Result, Time, TimeDomain, Timestamp};
 
 /// The longest name that common file systems take.
 const MAX_NAME_BYTES: usize = 255;
 
-const DAY_SECONDS: i64 = 86_400;
+/// The calendar repeats itself every 400 years.
+const CYCLE_SECONDS: i64 = 146_097 * 86_400;
 
 /// The rules for the levels of subfolders, outermost first.
 pub(super) struct Buckets<T> {
@@ -75,7 +78,7 @@ impl<T> Buckets<T> {
 fn no_timestamp() -> Error {
     let message = "cannot bucket a record by event time, since it has no timestamp; call \
                    `assign_timestamps_and_watermarks` first, or bucket by processing time";
-    Error::new(ErrorKind::Invalid, message)
+    invalid(message)
 }
 
 /// Whether a character would hide a folder, lead out of it, or be taken for an escape.
@@ -107,23 +110,25 @@ fn escape(text: &str, is_special: impl Fn((usize, char)) -> bool) -> String {
 
 fn write_time(time: Timestamp, format: &str, out: &mut String) -> Result {
     let seconds = time.div_euclid(1_000);
-    let (year, month, day) = date(seconds.div_euclid(DAY_SECONDS));
-    let of_day = seconds.rem_euclid(DAY_SECONDS);
+    // A timestamp may be far beyond the library's years.
+    let in_cycle = jiff::Timestamp::from_second(seconds.rem_euclid(CYCLE_SECONDS))?;
+    let time = Offset::UTC.to_datetime(in_cycle);
+    let year = i64::from(time.year()) + 400 * seconds.div_euclid(CYCLE_SECONDS);
     let mut pieces = format.split('%');
     out.extend(pieces.next());
     for piece in pieces {
         let (number, width) = match piece.bytes().next() {
             Some(b'Y') => (year, 4),
-            Some(b'm') => (month, 2),
-            Some(b'd') => (day, 2),
-            Some(b'H') => (of_day / 3_600, 2),
-            Some(b'M') => (of_day / 60 % 60, 2),
-            Some(b'S') => (of_day % 60, 2),
+            Some(b'm') => (time.month().into(), 2),
+            Some(b'd') => (time.day().into(), 2),
+            Some(b'H') => (time.hour().into(), 2),
+            Some(b'M') => (time.minute().into(), 2),
+            Some(b'S') => (time.second().into(), 2),
             _ => {
                 let message = format!(
                     "cannot bucket by `{format}`: a `%` must be followed by Y, m, d, H, M or S"
                 );
-                return Err(Error::new(ErrorKind::Invalid, message).into());
+                return Err(invalid(message).into());
             }
         };
         write!(out, "{number:0width$}{}", &piece[1..])?;
@@ -131,44 +136,23 @@ fn write_time(time: Timestamp, format: &str, out: &mut String) -> Result {
     Ok(())
 }
 
-/// The year, month and day, so many days after the start of 1970.
-fn date(days: i64) -> (i64, i64, i64) {
-    // Years are counted from 1 March 2000 on, so that every span ends with its leap day.
-    let days = days - 11_017;
-    let (mut year, mut days) = (2_000 + days.div_euclid(146_097) * 400, days.rem_euclid(146_097));
-    for (years, length, most) in [(100, 36_524, 3), (4, 1_461, 24), (1, 365, 3)] {
-        let spans = (days / length).min(most);
-        year += spans * years;
-        days -= spans * length;
-    }
-    let mut month = 3;
-    for length in [31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31] {
-        if days < length {
-            break;
-        }
-        days -= length;
-        month += 1;
-    }
-    if month > 12 { (year + 1, month - 12, days + 1) } else { (year, month, days + 1) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn dates_follow_the_calendar() {
-        let mut days = -135_140;
-        for year in 1_600..2_500 {
-            let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-            let lengths = [31, 28 + i64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-            for (month, length) in (1..).zip(lengths) {
-                for day in 1..=length {
-                    assert_eq!(date(days), (year, month, day));
-                    days += 1;
-                }
-            }
+    fn every_timestamp_has_a_date() {
+        for (time, expected) in [
+            (0, "1970-01-01 00:00:00"),
+            (-1, "1969-12-31 23:59:59"),
+            (951_827_696_000, "2000-02-29 12:34:56"),
+            (-11_670_955_200_000, "1600-02-29 12:00:00"),
+            (Timestamp::MAX, "292278994-08-17 07:12:55"),
+            (Timestamp::MIN, "-292275055-05-16 16:47:04"),
+        ] {
+            let mut text = String::new();
+            write_time(time, "%Y-%m-%d %H:%M:%S", &mut text).unwrap();
+            assert_eq!(text, expected);
         }
-        assert_eq!(date(0), (1_970, 1, 1));
     }
 }

@@ -8,12 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::failed;
 use crate::{Error, storage::Location};
-
-/// Says what could not be done to which path.
-pub(super) fn failed<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
-    move |cause| Error::io(format!("cannot {verb} {}", path.display()), cause)
-}
 
 /// Turns the error for a path that does not exist into `None`.
 pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -41,7 +37,7 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 
 /// Unlike [`Path::exists`], this does not take a failing disk for a missing file.
 pub(super) fn exists(path: &Path) -> Result<bool, Error> {
-    Ok(if_found(path.metadata()).map_err(failed("find", path))?.is_some())
+    Location::local(path).exists().map_err(failed("find", path))
 }
 
 /// The size of a file, if there is one.
@@ -64,7 +60,7 @@ pub(super) fn remove(path: &Path) -> Result<(), Error> {
 
 /// Makes a file's contents, or the names in a folder, survive a power cut.
 pub(super) fn sync(path: &Path) -> Result<(), Error> {
-    File::open(path).and_then(|handle| handle.sync_all()).map_err(failed("sync", path))
+    Location::local(path).sync().map_err(failed("sync", path))
 }
 
 /// Makes the way to a folder survive a power cut, whichever run created it.

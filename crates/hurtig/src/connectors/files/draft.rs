@@ -22,11 +22,10 @@ pub(super) use layout::Layout;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Overwriting, RECEIPT, STAGING, Timing, check_unlocked,
-    disk::{self, failed},
-    draft_folder, holds_other_things, is_output, lock_folder,
+    Overwriting, RECEIPT, STAGING, Timing, check_unlocked, disk, draft_folder, failed,
+    holds_other_things, is_output, lock_folder,
     part_name::{PartName, PartNames},
-    refusal,
+    refusal, timing,
 };
 use crate::{CheckpointId, Error, Fence, JobContext, connectors::lock};
 
@@ -104,7 +103,7 @@ impl Draft {
             staging,
             fence: job.fence(),
             overwriting,
-            timing: Timing::of(job),
+            timing: timing(job),
             names: PartNames::new(job, false),
             new_layout: layout.clone(),
             layout: Mutex::new(layout),

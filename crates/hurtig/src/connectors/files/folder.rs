@@ -14,11 +14,11 @@ use walkdir::WalkDir;
 
 use super::{
     Overwriting, STAGING, Timing, check_lease, check_unlocked,
-    disk::{self, anywhere, failed},
-    draft_folder, has_later_output, has_output_name, holds_other_things, is_output, is_part_of,
-    lease_folder, lock_folder,
+    disk::{self, anywhere},
+    draft_folder, failed, has_later_output, has_output_name, holds_other_things, is_output,
+    is_part_of, lease_folder, lock_folder,
     part_name::{PartName, PartNames},
-    refusal,
+    refusal, timing,
 };
 use crate::{
     CheckpointId, Config, Error, Fence, JobContext,
@@ -84,7 +84,7 @@ impl Folder {
             fence: job.fence(),
             is_new,
             has_buckets,
-            timing: Timing::of(job),
+            timing: timing(job),
             names: PartNames::new(job, path.is_remote()),
             path,
             is_anchored: OnceLock::new(),

@@ -1,4 +1,4 @@
-//! The two sinks that write text files, and the rules that they share.
+//! The two sinks that write files, and the rules that they share.
 //!
 //! Both stage their output in a hidden folder and publish it when it is committed, so a failed job
 //! leaves the old output as it was. Both hold a lock, so that two jobs cannot mix their output, and
@@ -21,13 +21,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use disk::{failed, file_name};
+use disk::file_name;
 pub use file_sink::FileSink;
 pub use text_file::TextFileSink;
 
-use super::listing::Reading;
+use super::{
+    errors::{failed, invalid},
+    listing::Reading,
+    timing::Timing,
+};
 use crate::{
-    Error, ErrorKind, JobContext,
+    Error, JobContext,
     storage::{Lease, Location},
 };
 
@@ -42,24 +46,11 @@ fn draft_folder(output: &Path) -> PathBuf {
     output.with_file_name(format!(".{}{STAGING}", file_name(output)))
 }
 
-/// When output is published.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Timing {
-    AtCheckpoints,
-    /// At the end of the input, and at savepoints.
-    AtEnd,
-    /// By the writers, since the job may never commit.
-    AsWritten,
-}
-
-impl Timing {
-    fn of(job: &JobContext<'_>) -> Self {
-        match (job.is_checkpointed(), job.is_bounded()) {
-            (true, _) => Self::AtCheckpoints,
-            (false, true) => Self::AtEnd,
-            (false, false) if job.config().processes() > 1 => Self::AtCheckpoints,
-            (false, false) => Self::AsWritten,
-        }
+/// In a cluster only process 0 may publish, so the writers do not.
+fn timing(job: &JobContext<'_>) -> Timing {
+    match Timing::of(job) {
+        Timing::AsWritten if job.config().processes() > 1 => Timing::AtCheckpoints,
+        other => other,
     }
 }
 
@@ -76,7 +67,7 @@ impl Overwriting {
     fn of(path: &Location, is_chosen: bool, job: &JobContext<'_>) -> Self {
         if !is_chosen && !job.config().overwrite_files() {
             Self::NotChosen
-        } else if Timing::of(job) != Timing::AtEnd && Reading::overlaps(job.job_id(), path) {
+        } else if timing(job) != Timing::AtEnd && Reading::overlaps(job.job_id(), path) {
             Self::TooEarly
         } else {
             Self::Allowed
@@ -100,7 +91,7 @@ impl Overwriting {
 }
 
 fn refusal(path: &Path, problem: &str) -> Error {
-    Error::new(ErrorKind::Invalid, format!("cannot write to {}: {problem}", path.display()))
+    invalid(format!("cannot write to {}: {problem}", path.display()))
 }
 
 fn has_later_output(path: &Path) -> Error {

@@ -54,26 +54,7 @@ impl TextFileSink {
         Self { overwrite: true, ..self }
     }
 
-    fn draft(&self) -> &Arc<Draft> {
-        self.draft.as_ref().expect("a sink is prepared first")
-    }
-}
-
-impl<T: Display + Send + 'static> Stream<T> {
-    /// Writes the records to a [`TextFileSink`].
-    #[doc(alias = "writeAsText")]
-    #[track_caller]
-    pub fn write_as_text(self, path: impl AsRef<Path>) -> StreamSink<T> {
-        self.sink_to("Text File", TextFileSink::new(path))
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Display> Sink<T> for TextFileSink {
-    type Writer = LineWriter<OwnLines>;
-    type Transaction = Addition;
-
-    fn prepare(&mut self, job: &JobContext<'_>) -> Result {
+    fn claim(&mut self, job: &JobContext<'_>) -> Result {
         let location = Location::new(&self.path, job.config())?;
         let mut path = location.address().to_owned();
         if job.is_checkpointed()
@@ -95,7 +76,7 @@ impl<T: Display> Sink<T> for TextFileSink {
         Ok(())
     }
 
-    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
+    fn writer(&self, rt: &mut RuntimeContext) -> Result<LineWriter<OwnLines>> {
         let draft = Arc::clone(self.draft());
         let extent = rt.operator_union_state("extent")?;
         let (instance, namer) = (rt.instance_index(), draft.names.namer(rt));
@@ -110,6 +91,33 @@ impl<T: Display> Sink<T> for TextFileSink {
             addition: None,
         };
         Ok(LineWriter::new(String::new(), lines))
+    }
+
+    fn draft(&self) -> &Arc<Draft> {
+        self.draft.as_ref().expect("a sink is prepared first")
+    }
+}
+
+impl<T: Display + Send + 'static> Stream<T> {
+    /// Writes the records to a [`TextFileSink`].
+    #[doc(alias = "writeAsText")]
+    #[track_caller]
+    pub fn write_as_text(self, path: impl AsRef<Path>) -> StreamSink<T> {
+        self.sink_to("Text File", TextFileSink::new(path))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> Sink<T> for TextFileSink {
+    type Writer = LineWriter<OwnLines>;
+    type Transaction = Addition;
+
+    fn prepare(&mut self, job: &JobContext<'_>) -> Result {
+        self.claim(job)
+    }
+
+    fn open(&self, rt: &mut RuntimeContext) -> Result<Self::Writer> {
+        self.writer(rt)
     }
 
     fn pre_commit(

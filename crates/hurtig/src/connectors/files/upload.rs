@@ -8,13 +8,12 @@ use std::{path::PathBuf, sync::Mutex};
 use tempfile::TempDir;
 
 use super::{
-    Overwriting, Timing,
-    disk::{failed, if_found},
-    has_output_name, holds_other_things, refusal,
+    Overwriting, Timing, disk::if_found, failed, has_output_name, holds_other_things, refusal,
+    timing,
 };
 use crate::{
     Error, JobContext,
-    connectors::lock,
+    connectors::{listing::is_hidden, lock},
     storage::{File, Lease, Location},
 };
 
@@ -41,7 +40,7 @@ impl Upload {
         job: &JobContext<'_>,
     ) -> Result<Self, Error> {
         let path = to.address();
-        if Timing::of(job) != Timing::AtEnd
+        if timing(job) != Timing::AtEnd
             || job.restored_checkpoint().is_some()
             || job.config().processes() > 1
         {
@@ -57,7 +56,7 @@ impl Upload {
         // Some tools stand for a folder by an empty object.
         old.retain(|file| file.size() > 0 || is_own(file.location()));
         let mut old: Vec<_> = old.iter().map(|file| file.location().clone()).collect();
-        old.retain(|file| !file.name().starts_with(['.', '_']));
+        old.retain(|file| !file.address().file_name().is_some_and(is_hidden));
         if let Some(other) = old.iter().find(|file| !is_own(file)) {
             return Err(holds_other_things(path, other.address()));
         }

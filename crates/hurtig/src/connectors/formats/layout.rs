@@ -20,9 +20,6 @@ use crate::connectors::text::is_blank;
 /// In the order in which they are tried. Commas come last, since numbers may hold them.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
 
-/// This many are looked at for the decimal mark.
-const SAMPLE_LINES: usize = 1_000;
-
 /// The magic number, and the first byte of a page or a footer.
 const PARQUET_START: &str = "PAR1\x15";
 
@@ -60,7 +57,8 @@ enum Shape {
 }
 
 impl Sniffer {
-    pub(crate) const LINES: usize = SAMPLE_LINES;
+    /// This many are looked at for the decimal mark.
+    pub(crate) const LINES: usize = 1_000;
 
     pub(super) fn of<T: DeserializeOwned>(format: &Format) -> Self {
         let shape = T::deserialize(Probe).err().unwrap_or(Shape::Other);
@@ -134,7 +132,7 @@ impl Sniffer {
 
         // A title may name a field too, but no record follows from that.
         let (seen, mut is_certain) = (Cell::default(), is_last_try || *last == 0);
-        for row in rows(&lines[*last..lines.len().min(SAMPLE_LINES).max(*last)], separator) {
+        for row in rows(&lines[*last..lines.len().min(Self::LINES).max(*last)], separator) {
             match try_row(&row, Some(&seen)) {
                 Err(Fault::NoColumn(field)) if is_last_try || columns.len() > 1 => {
                     let names = layout.header.names.join("`, `");

@@ -37,8 +37,6 @@ pub(crate) struct TimeRules(Option<Arc<Rules>>);
 struct Rules {
     format: Option<String>,
     zone: Option<TimeZone>,
-    /// How a zone is given, where that is not with a [`Format`].
-    zone_option: Option<&'static str>,
 }
 
 thread_local! {
@@ -62,18 +60,7 @@ impl TimeRules {
         };
         let (zone, format) =
             (format.time_zone.as_ref().map(find).transpose()?, format.time_format.clone());
-        Ok(Self(
-            (zone.is_some() || format.is_some())
-                .then(|| Arc::new(Rules { format, zone, zone_option: None })),
-        ))
-    }
-
-    /// Has the error for a missing zone name another option.
-    #[cfg(feature = "avro")]
-    pub(crate) fn named_by(self, option: &'static str) -> Self {
-        Self(
-            self.0.or_else(|| Some(Rules { zone_option: Some(option), ..Rules::default() }.into())),
-        )
+        Ok(Self((zone.is_some() || format.is_some()).then(|| Arc::new(Rules { format, zone }))))
     }
 
     /// They hold while one record is parsed.
@@ -138,7 +125,7 @@ impl Rules {
             // When the clocks change, a time may come twice or never.
             (None, Some(zone)) => zone.to_ambiguous_timestamp(time).unambiguous(),
             (None, None) => {
-                let remedy = self.zone_option.map_or_else(|| option("time_zone"), String::from);
+                let remedy = option("time_zone");
                 return Err(format!("it has no offset; give its zone with {remedy}"));
             }
         };

@@ -18,11 +18,8 @@ use crate::{Result, connectors::line_writer::push_line};
 /// clone.
 pub trait TextEncoder<T>: Clone + Send + Sync + 'static {
     /// What the names of the files end in, with its dot.
-    const EXTENSION: &str = "";
-
-    /// The same, where it depends on the encoder's settings.
     fn extension(&self) -> &str {
-        Self::EXTENSION
+        ""
     }
 
     /// Finds what is wrong with the settings, before the job starts.
@@ -67,7 +64,9 @@ impl<T: Display> TextEncoder<T> for Lines {
 }
 
 impl<T: Serialize> TextEncoder<T> for JsonLines {
-    const EXTENSION: &str = ".jsonl";
+    fn extension(&self) -> &str {
+        ".jsonl"
+    }
 
     fn encode(&mut self, record: &T, _: bool, out: &mut String) -> Result {
         out.extend([&serde_json::to_string(record)?, "\n"]);
@@ -102,10 +101,8 @@ impl Default for Csv {
 }
 
 impl<T: Serialize> TextEncoder<T> for Csv {
-    const EXTENSION: &str = ".csv";
-
     fn extension(&self) -> &str {
-        if self.separator == '\t' { ".tsv" } else { <Self as TextEncoder<T>>::EXTENSION }
+        if self.separator == '\t' { ".tsv" } else { ".csv" }
     }
 
     fn check(&self) -> Result {

@@ -3,8 +3,6 @@
 //! A password may have been typed without escapes, and so have spilled into the parts that follow
 //! it. No error here repeats such a part.
 
-use std::str::FromStr;
-
 use percent_encoding::percent_decode_str;
 
 use super::{
@@ -12,13 +10,13 @@ use super::{
     connection::{check_brokers, check_property},
     invalid,
 };
-use crate::{Error, Secret};
+use crate::{Error, Secret, connectors::address_options::AddressOptions};
 
 const SHAPE: &str =
     "write `kafka://host:port/topic?option=value`, and escape a password as in a URL";
 
 /// An address whose options have yet to be claimed. Those that the source or sink does not
-/// [take](Self::take) are librdkafka's properties.
+/// [take](AddressOptions::take) are librdkafka's properties.
 pub(super) struct Address {
     /// Empty if the address has no path.
     pub(super) topics: Vec<String>,
@@ -89,23 +87,6 @@ impl Address {
         Ok(Self { topics, brokers: brokers.to_owned(), options, known: Vec::new() })
     }
 
-    /// Claims an option of the source or sink.
-    pub(super) fn take(&mut self, name: &'static str) -> Option<String> {
-        self.known.push(name);
-        let index = self.options.iter().position(|option| option.name == name)?;
-        Some(self.options.remove(index).value.expose().to_owned())
-    }
-
-    /// Like [`Self::take`]. The error ends with `expected`, such as `a number`.
-    pub(super) fn take_parsed<T: FromStr>(
-        &mut self,
-        name: &'static str,
-        expected: &str,
-    ) -> Result<Option<T>, Error> {
-        let wrong = |_| invalid(format!("`{name}` in a Kafka address must be {expected}"));
-        self.take(name).map(|value| value.parse().map_err(wrong)).transpose()
-    }
-
     /// The brokers, with the options that are left as their properties.
     pub(super) fn into_connection(self) -> Result<KafkaConnection, Error> {
         let mut connection = KafkaConnection::new(&self.brokers);
@@ -123,6 +104,16 @@ impl Address {
             connection = connection.property(&name, value);
         }
         Ok(connection)
+    }
+}
+
+impl AddressOptions for Address {
+    const SERVER: &str = "Kafka";
+
+    fn take(&mut self, name: &'static str) -> Option<String> {
+        self.known.push(name);
+        let index = self.options.iter().position(|option| option.name == name)?;
+        Some(self.options.remove(index).value.expose().to_owned())
     }
 }
 

@@ -118,7 +118,10 @@ impl KafkaConnection {
             let is_down = lock(&log.0).are_all_down && start.elapsed() > Duration::from_secs(1);
             if is_down || log.is_refused() || start.elapsed() > PATIENCE {
                 let hint = "check the port, and whether the brokers want TLS or a login there";
-                lock(&log.0).reason.get_or_insert_with(|| format!("{failure}; {hint}"));
+                if let Trouble { reason, is_refused: false, .. } = &mut *lock(&log.0) {
+                    let known = reason.take().unwrap_or_else(|| failure.to_string());
+                    *reason = Some(format!("{known}; {hint}"));
+                }
                 return Err(log.explain(format!("cannot connect to {self}")));
             }
         }

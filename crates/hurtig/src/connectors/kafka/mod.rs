@@ -12,15 +12,11 @@ mod source;
 
 pub(crate) use address::split_option;
 #[cfg(feature = "avro")]
-pub use avro::*;
+pub use avro::{Avro, SchemaRegistry};
 pub use connection::{KafkaConnection, Sasl};
 pub use payload::{Bytes, Decoder, Encoder, Json, Parsed, Part, PayloadError, Slot, Text};
 pub use record::{Header, KafkaRecord, RawRecord};
-pub use sink::*;
+pub use sink::{Guarantee, KafkaSink, Values};
 pub use source::{KafkaInput, KafkaSource, Position};
 
-use crate::{Error, ErrorKind};
-
-fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, message)
-}
+use super::errors::invalid;

@@ -1,22 +1,21 @@
 //! What a source says of a file that is not what it had read.
 
-use crate::{Error, ErrorKind};
+use super::invalid;
+use crate::Error;
 
 pub(in crate::connectors) const ANEW: &str = "to read it from its start, give the source a new name or path, with `--allow-non-restored-state`";
 
 /// For a watched file.
 pub(in crate::connectors) fn rewritten(name: &str, how: &str) -> Error {
-    let message = format!(
+    invalid(format!(
         "{name} has changed since it was read: {how}; remove it from the watched folder, and give \
          each new file a new name"
-    );
-    Error::new(ErrorKind::Invalid, message)
+    ))
 }
 
 pub(in crate::connectors) fn changed(name: &str, how: &str) -> Error {
-    let message = format!(
+    invalid(format!(
         "{name} is not the input that it was at the checkpoint: {how}; put that input back, or \
          {ANEW}"
-    );
-    Error::new(ErrorKind::Invalid, message)
+    ))
 }

@@ -11,6 +11,7 @@ use std::{
     ffi::OsStr,
     io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 pub(super) use arrivals::Arrivals;
@@ -19,9 +20,13 @@ use pattern::Wildcards;
 pub(super) use reading::Reading;
 use walkdir::WalkDir;
 
-use super::{files::is_part_of, text::escape_invalid};
+use super::{
+    errors::{cannot_read, failed, invalid},
+    files::is_part_of,
+    text::escape_invalid,
+};
 use crate::{
-    Error, ErrorKind, JobContext,
+    Error, JobContext, Secret,
     storage::{File, Location},
 };
 
@@ -50,9 +55,13 @@ impl Listing {
     /// in a store.
     pub(super) fn prepare(
         paths: &[PathBuf],
-        is_watched: bool,
+        watch_interval: Option<Duration>,
         job: &JobContext<'_>,
     ) -> Result<(Self, Vec<Listed>), Error> {
+        if watch_interval == Some(Duration::ZERO) {
+            return Err(invalid("the interval of a watch must not be zero"));
+        }
+        let is_watched = watch_interval.is_some();
         let locate = |path: &Path| Location::new(path, job.config());
         let given = paths.iter().map(|path| locate(path)).collect::<Result<_, _>>()?;
         let mut own = Self { given, job: job.job_id().to_string(), is_watched, _reading: None };
@@ -70,7 +79,7 @@ impl Listing {
             if Reading::lists(job.job_id(), &state) || own.given.iter().any(takes_state) {
                 let problem =
                     format!("{} is inside the input; keep state elsewhere", folder.display());
-                return Err(Error::new(ErrorKind::Invalid, problem));
+                return Err(invalid(problem));
             }
         }
         for (root, _) in found.iter().filter(|(_, files)| files.is_empty() && !is_watched) {
@@ -122,7 +131,7 @@ impl Listing {
                 }
             }
             if found.len() == before && !self.is_watched {
-                return Err(pattern::refusal(path, "nothing matches it"));
+                return Err(cannot_read(path, "nothing matches it"));
             }
         }
         Ok(found)
@@ -202,6 +211,14 @@ impl Listing {
     }
 }
 
+/// What a source of these paths is called, unless it is given a name.
+pub(super) fn name_of(paths: &[PathBuf]) -> String {
+    match paths {
+        [only] => Secret::hide_in(&only.to_string_lossy()).into_owned(),
+        all => format!("{} paths", all.len()),
+    }
+}
+
 /// Whether the path is that of a named pipe or a device.
 pub(super) fn is_pipe(path: &Path) -> bool {
     let file = crate::local_path(path).ok().and_then(|path| Location::local(path).file().ok()?);
@@ -218,7 +235,7 @@ pub(super) fn is_hidden(name: &OsStr) -> bool {
 }
 
 fn unreadable(path: &Location) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::io(format!("cannot read {path}"), cause)
+    failed("read", path.address())
 }
 
 fn unwalkable(root: &Path, error: walkdir::Error) -> Error {

@@ -7,9 +7,9 @@ use std::{ffi::OsStr, iter, path::Path};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
-use super::{is_hidden, unreadable, unwalkable};
+use super::{cannot_read, is_hidden, unreadable, unwalkable};
 use crate::{
-    Error, ErrorKind,
+    Error,
     storage::{File, Location},
 };
 
@@ -33,7 +33,7 @@ pub(super) struct Wildcards {
 impl Wildcards {
     pub(super) fn of(path: &Location) -> Result<Self, Error> {
         let compile = |text: &OsStr| {
-            Pattern::new(&text.to_string_lossy()).map_err(|cause| refusal(path, cause.msg))
+            Pattern::new(&text.to_string_lossy()).map_err(|cause| cannot_read(path, cause.msg))
         };
         let is_plain = |start: &Location| {
             start.as_local().is_some_and(Path::is_dir) || !has_wildcard(start.address().as_os_str())
@@ -124,8 +124,4 @@ impl Wildcards {
 
 pub(super) fn has_wildcard(text: &OsStr) -> bool {
     text.to_string_lossy().contains(['*', '?', '['])
-}
-
-pub(super) fn refusal(path: &Location, why: &str) -> Error {
-    Error::new(ErrorKind::Invalid, format!("cannot read {path}: {why}"))
 }

@@ -114,7 +114,7 @@ impl Block {
 /// Records for a server, as the sink's writer has encoded them.
 pub(crate) struct Records<'a> {
     /// What they have in common, such as the names of their columns.
-    #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "Kafka needs none"))]
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "Kafka needs none"))]
     pub(crate) head: &'a [u8],
     rest: &'a [u8],
     count: u64,

@@ -52,26 +52,26 @@ macro_rules! flushing {
     };
 }
 
-/// The methods that set a sink's `options`.
+/// The methods that set the `options` of a sink's `target`.
 macro_rules! delivery_options {
     () => {
         /// Goes on from a checkpoint or savepoint even if the server's progress does not fit it or is
         /// unknown. Output may then be repeated or missing, so choose this for one run only.
         pub fn force_resume(mut self) -> Self {
-            self.options.forces_resume = true;
+            self.target.options.forces_resume = true;
             self
         }
 
         /// Logs and leaves out each record that the server rejects. By default such a record fails
         /// the job, and its output waits in the state directory.
         pub fn skip_rejected(mut self) -> Self {
-            self.options.skips_rejected = true;
+            self.target.options.skips_rejected = true;
             self
         }
 
         /// Fails the job once the server has been failing for this long. By default it is waited for.
         pub fn retry_for(mut self, time: std::time::Duration) -> Self {
-            self.options.patience = Some(time);
+            self.target.options.patience = Some(time);
             self
         }
     };

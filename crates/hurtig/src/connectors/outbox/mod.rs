@@ -12,6 +12,10 @@
 //!
 //! A checkpoint also holds the marker that came before it. Any marker but that one and those of its
 //! own output means that the server has another history, and the job refuses to go on.
+//!
+//! With [`Timing::AtEnd`] the logs are temporary, and each process delivers them in one transaction.
+//! With [`Timing::AsWritten`] there are none, and a checkpoint waits until the server has all that
+//! came before it.
 
 mod attempt;
 mod block;
@@ -26,11 +30,10 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
-mod threads;
+
 mod writer;
 
 use std::{
-    fmt::Display,
     hash::{BuildHasher, RandomState},
     time::Duration,
 };
@@ -47,15 +50,16 @@ pub(crate) use phases::{Outbox, Staged};
 use relay::Relay;
 pub(crate) use server::{Dial, Fault, Halt, Marker, Server};
 use store::Store;
-use threads::aside;
-pub(crate) use threads::spawn;
 use writer::Route;
 pub(crate) use writer::Writer;
 
-use crate::{Error, ErrorKind};
-
-/// How often a wait looks whether it should end.
-pub(crate) const POLL: Duration = Duration::from_millis(50);
+use super::{
+    address_options::AddressOptions,
+    errors::{cancelled, failed, invalid},
+    threads::{POLL, aside, spawn},
+    timing::Timing,
+};
+use crate::Error;
 
 /// What users can choose for every such sink.
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,18 +70,14 @@ pub(crate) struct Options {
     pub(crate) patience: Option<Duration>,
 }
 
-/// When records go to the server.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Timing {
-    AtCheckpoints,
-    /// From temporary logs, in one transaction for each process.
-    AtEnd,
-    /// Each checkpoint waits until the server has all that came before it.
-    AsWritten,
-}
-
-pub(crate) fn invalid(message: impl Display) -> Error {
-    Error::new(ErrorKind::Invalid, message)
+impl Options {
+    pub(super) fn take_from(address: &mut impl AddressOptions) -> Result<Self, Error> {
+        Ok(Self {
+            forces_resume: address.take_flag("force_resume")?,
+            skips_rejected: address.take_flag("skip_rejected")?,
+            patience: address.take_duration("retry_for")?,
+        })
+    }
 }
 
 pub(crate) fn random() -> u64 {

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Attempt, Couriers, Dial, Epoch, Ledger, Log, Marker, Options, Route, Store, Timing, Writer,
-    aside, server::cancelled,
+    aside, cancelled,
 };
 use crate::{
     CheckpointId, Error, JobContext, Result, RuntimeContext, connectors::lock, storage::Location,
@@ -44,7 +44,7 @@ pub struct Staged {
 
 impl Outbox {
     /// `target` names the topic or table for errors, and is part of the marker's name.
-    pub(crate) fn prepare(
+    pub(in crate::connectors) fn prepare(
         job: &JobContext<'_>,
         (target, timing, options): (String, Timing, Options),
         dial: Dial,
@@ -153,7 +153,7 @@ impl Outbox {
             ledger.into_iter().for_each(|mut own| own.courier.forget());
             Ok(())
         };
-        aside(closing, is_late).ok();
+        aside("outbox", closing, is_late).ok();
     }
 
     fn deliver(&self, epoch: Epoch) -> Result<(), Error> {
@@ -167,7 +167,7 @@ impl Outbox {
     ) -> Result<R, Error> {
         let ledger = Arc::clone(&self.ledger);
         let work = move || lock(&ledger).as_mut().map_or(Err(cancelled()), work);
-        aside(work, || self.is_abandoned())
+        aside("outbox", work, || self.is_abandoned())
     }
 
     /// Processes other than the first learn of a cancellation only through their instances.

@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
 };
 
-use super::{Block, Courier, Halt, Marker, POLL, random, server::cancelled, spawn};
+use super::{Block, Courier, Halt, Marker, POLL, cancelled, random, spawn};
 use crate::{Error, ErrorKind, connectors::lock};
 
 /// Writers wait while this much is queued, and a transaction takes about as much.
@@ -77,7 +77,7 @@ impl Relay {
         let (has_work, has_progress) = Default::default();
         let relay = Arc::new(Self { queue: Mutex::new(queue), has_work, has_progress, halt });
         let own = Arc::clone(&relay);
-        spawn(move || own.run(courier))?;
+        spawn("outbox", move || own.run(courier))?;
         Ok(relay)
     }
 

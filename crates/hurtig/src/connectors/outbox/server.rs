@@ -11,8 +11,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Records;
-use crate::{Error, ErrorKind, JobContext, StopSignal};
+use super::{Records, cancelled, invalid};
+use crate::{Error, JobContext, StopSignal};
 
 /// Transactions that store one [`Marker`] together with their records. Calls may block.
 pub(crate) trait Server: Send {
@@ -89,12 +89,9 @@ impl FromStr for Marker {
             (Some(checkpoint), Some(epoch), Some(records)) => {
                 Ok(Self { checkpoint, epoch, records })
             }
-            _ => Err(Error::new(
-                ErrorKind::Invalid,
-                format!(
-                    "the server's marker of progress is {text:?}, which hurtig has not written"
-                ),
-            )),
+            _ => Err(invalid(format!(
+                "the server's marker of progress is {text:?}, which hurtig has not written"
+            ))),
         }
     }
 }
@@ -134,8 +131,4 @@ impl Halt {
     pub(crate) fn is_stopping(&self) -> bool {
         self.stop.as_ref().is_some_and(StopSignal::is_set)
     }
-}
-
-pub(super) fn cancelled() -> Error {
-    Error::new(ErrorKind::Cancelled, "the job was cancelled")
 }

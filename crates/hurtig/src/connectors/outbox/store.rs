@@ -13,7 +13,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::Marker;
+use super::{Marker, failed};
 use crate::{
     Error, Fence,
     connectors::lock,
@@ -34,7 +34,7 @@ impl Store {
         let outboxes = state_dir.join("outbox");
         let folder = outboxes.join(&format!("{sink:016x}"));
         let made = folder.create_folder().and_then(|()| outboxes.sync());
-        made.and_then(|()| state_dir.sync()).map_err(failed("create", &folder))?;
+        made.and_then(|()| state_dir.sync()).map_err(failed("create", folder.address()))?;
         Ok(Self::Durable(folder, Arc::default()))
     }
 
@@ -60,7 +60,7 @@ impl Store {
     pub(super) fn sync(&self, mut ids: impl Iterator<Item = u64>) -> Result<(), Error> {
         let Self::Durable(folder, drafts) = self else { return Ok(()) };
         ids.try_for_each(|id| drafts.sync(&log(folder, id)).map_err(self.failed("sync", id)))?;
-        folder.sync().map_err(failed("sync", folder))
+        folder.sync().map_err(failed("sync", folder.address()))
     }
 
     /// A log has one reader at a time.
@@ -99,17 +99,17 @@ impl Store {
     pub(super) fn clear(&self, fence: &Fence) -> Result<(), Error> {
         self.forget_unshared();
         let Self::Durable(folder, _) = self else { return Ok(()) };
-        let files = folder.entries().map_err(failed("list", folder))?;
+        let files = folder.entries().map_err(failed("list", folder.address()))?;
         fence.check()?;
         let mut logs = files.iter().filter(|file| file.name().ends_with(LOG_SUFFIX));
-        logs.try_for_each(|file| file.remove_file().map_err(failed("remove", file)))
+        logs.try_for_each(|file| file.remove_file().map_err(failed("remove", file.address())))
     }
 
     /// It is not synced. One that is lost or damaged can only lead to a refusal.
     pub(super) fn write_receipt(&self, marker: Marker) -> Result<(), Error> {
         let Self::Durable(folder, _) = self else { return Ok(()) };
         let file = folder.join(RECEIPT);
-        file.write(marker.to_string().as_bytes()).map_err(failed("write to", &file))
+        file.write(marker.to_string().as_bytes()).map_err(failed("write to", file.address()))
     }
 
     pub(super) fn receipt(&self) -> Result<Option<Marker>, Error> {
@@ -118,7 +118,7 @@ impl Store {
         match file.read() {
             Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).parse().ok()),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(failed("read", &file)(cause)),
+            Err(cause) => Err(failed("read", file.address())(cause)),
         }
     }
 
@@ -136,8 +136,4 @@ impl Store {
 
 fn log(folder: &Location, id: u64) -> Location {
     folder.join(&format!("{id:016x}{LOG_SUFFIX}"))
-}
-
-fn failed(verb: &str, place: &Location) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::io(format!("cannot {verb} {place}"), cause)
 }

@@ -13,7 +13,7 @@ use proptest::{
 };
 
 use super::*;
-use crate::{connectors::lock, storage::Location};
+use crate::{ErrorKind, connectors::lock, storage::Location};
 
 const FIXTURE: &str = "tests/state/fixtures/outbox-1";
 

@@ -30,7 +30,7 @@ pub(super) struct About {
 impl About {
     pub(super) fn lacks(&self, field: &str) -> Error {
         let columns = self.columns.join("`, `");
-        super::refusal(&self.name, format!("it has no column `{field}`, only `{columns}`"))
+        super::cannot_read(&self.name, format!("it has no column `{field}`, only `{columns}`"))
     }
 }
 

@@ -5,7 +5,6 @@ use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc::sync_channel},
-    thread,
 };
 
 use arrow_array::{Array, RecordBatch, cast::AsArray};
@@ -23,9 +22,13 @@ use super::{
     block::About,
     footer::{Tail, damaged},
     pages::Pages,
-    projection, refusal,
+    projection,
 };
-use crate::{Error, connectors::formats::binary::Shape, storage::File};
+use crate::{
+    Error,
+    connectors::{errors::cannot_read, formats::binary::Shape, threads::spawn},
+    storage::File,
+};
 
 const BATCH_ROWS: u64 = 8_192;
 const BATCH_BYTES: u64 = 4 << 20;
@@ -110,7 +113,7 @@ impl Decoder {
         // Some programs write no columns if they have no rows.
         let columns =
             if rows == 0 { Ok(Vec::new()) } else { projection::needed(&task.shape, fields) };
-        let columns = columns.map_err(|fault| refusal(&tail.name, fault.explain("column")))?;
+        let columns = columns.map_err(|fault| cannot_read(&tail.name, fault.explain("column")))?;
         let names = fields.iter().map(|field| field.name().clone()).collect();
         let about = Arc::new(About { name: tail.name.clone(), columns: names });
         let opened = Piece::Opened { about, checksum: tail.checksum(), rows };
@@ -156,7 +159,7 @@ impl Decoder {
     }
 
     fn too_large(&self, what: &str) -> Error {
-        refusal(
+        cannot_read(
             &self.tail.name,
             format!("{what} over the limit of {MAX_ROW_BYTES} bytes for a row"),
         )
@@ -227,9 +230,7 @@ impl Decoder {
 fn ahead(batches: Batches, is_probe: bool) -> Result<Batches, Error> {
     let (sender, receiver) = sync_channel(1);
     let count = if is_probe { 1 } else { usize::MAX };
-    let decode = move || batches.take(count).try_for_each(|batch| sender.send(batch)).ok();
-    let thread = thread::Builder::new().name("hurtig-parquet".into()).spawn(decode);
-    thread.map_err(|cause| Error::io("cannot start a thread", cause))?;
+    spawn("parquet", move || _ = batches.take(count).try_for_each(|batch| sender.send(batch)))?;
     Ok(Box::new(receiver.into_iter()))
 }
 

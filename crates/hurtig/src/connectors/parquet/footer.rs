@@ -15,7 +15,7 @@ use parquet::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{refusal, thrift::schema_depth};
+use super::{cannot_read, thrift::schema_depth};
 use crate::{
     Error,
     connectors::formats::binary::MAX_DEPTH,
@@ -41,7 +41,10 @@ impl Tail {
     pub(super) fn read(file: &File) -> Result<Self, Error> {
         let (name, size) = (file.location().to_string(), file.size());
         if file.is_pipe() {
-            return Err(refusal(&name, "Parquet is read from its end, so save it in a file first"));
+            return Err(cannot_read(
+                &name,
+                "Parquet is read from its end, so save it in a file first",
+            ));
         }
         let file = file.open().map_err(|cause| unreadable(&name, cause))?;
         let mut tail = Self { name, file, size, bytes: Bytes::new() };
@@ -82,7 +85,7 @@ impl Tail {
                 u32::from_le_bytes(length)
             }
             Some([.., b'P', b'A', b'R', b'E']) => {
-                return Err(refusal(&self.name, "it is encrypted; decrypt it first"));
+                return Err(cannot_read(&self.name, "it is encrypted; decrypt it first"));
             }
             _ if self.is_unfinished()? => {
                 return Err(
@@ -92,14 +95,14 @@ impl Tail {
             _ => {
                 let problem = "it is not a Parquet file; read CSV and JSON Lines with \
                                `read_records`, or choose files with a pattern such as `*.parquet`";
-                return Err(refusal(&self.name, problem));
+                return Err(cannot_read(&self.name, problem));
             }
         };
         let start = (self.size - 8).checked_sub(length.into());
         let start = start.ok_or_else(|| self.damaged("its footer is longer than the file"))?;
         if u64::from(length) > MAX_FOOTER_BYTES {
             let problem = format!("its footer is over the limit of {MAX_FOOTER_BYTES} bytes");
-            return Err(refusal(&self.name, problem));
+            return Err(cannot_read(&self.name, problem));
         }
         let footer =
             self.range(start, self.size - 8).map_err(|cause| unreadable(&self.name, cause))?;
@@ -116,11 +119,11 @@ impl Tail {
 }
 
 fn too_deep(name: &str) -> Error {
-    refusal(name, format!("its columns are nested over {MAX_DEPTH} levels deep"))
+    cannot_read(name, format!("its columns are nested over {MAX_DEPTH} levels deep"))
 }
 
 pub(super) fn damaged(name: &str, how: impl Display) -> Error {
-    refusal(name, format!("it is damaged: {how}; replace it, or move it out of the input"))
+    cannot_read(name, format!("it is damaged: {how}; replace it, or move it out of the input"))
 }
 
 pub(super) fn unreadable(name: &str, cause: io::Error) -> Error {

@@ -31,11 +31,12 @@ pub use write::Parquet;
 
 use super::{
     Format,
+    errors::{cannot_read, invalid},
     formats::{TimeRules, binary::Shape},
 };
 use crate::{
-    Collector, Context, DeadLetter, Environment, Error, ErrorKind, Origin, ProcessFunction, Result,
-    SideOutput, Stream,
+    Collector, Context, DeadLetter, Environment, Origin, ProcessFunction, Result, SideOutput,
+    Stream,
 };
 
 /// The most that a row may take in memory, as for a line of text.
@@ -53,8 +54,7 @@ impl Environment {
     {
         let (identity, name) = (source.identity(), format!("Read {}", source.name()));
         self.add_source(&identity, source.into_source(Shape::of::<T>())).process(&name, move |_| {
-            let times =
-                TimeRules::of(&format).map_err(|own| Error::new(ErrorKind::Invalid, own))?;
+            let times = TimeRules::of(&format).map_err(invalid)?;
             Ok(RowReader { times, letters: format.letters, record: PhantomData })
         })
     }
@@ -105,8 +105,4 @@ impl<T: DeserializeOwned + Send + 'static> ProcessFunction<Block> for RowReader<
         }
         Ok(())
     }
-}
-
-fn refusal(file: &str, problem: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, format!("cannot read {file}: {problem}"))
 }

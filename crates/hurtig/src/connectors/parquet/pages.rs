@@ -17,8 +17,8 @@ use parquet::{
 };
 
 use super::{
+    cannot_read,
     footer::{Tail, unreadable},
-    refusal,
     thrift::PageSize,
 };
 use crate::{Error, connectors::lock};
@@ -96,7 +96,7 @@ impl Pages {
              or row groups",
             column.path().string()
         );
-        Err(self.fail(refusal(&self.0.tail.name, problem)))
+        Err(self.fail(cannot_read(&self.0.tail.name, problem)))
     }
 
     fn bytes(&self, start: u64, length: u64) -> io::Result<Bytes> {

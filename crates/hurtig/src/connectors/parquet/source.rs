@@ -9,10 +9,11 @@ use std::{
 
 use super::{block::Block, dealer::Dealer, marks};
 use crate::{
-    Boundedness, Config, Error, ErrorKind, JobContext, Result, RuntimeContext, Secret, Source,
+    Boundedness, Config, JobContext, Result, RuntimeContext, Source,
     connectors::{
+        errors::invalid,
         formats::binary::Shape,
-        listing::{ANEW, Arrivals, Listed, Listing},
+        listing::{ANEW, Arrivals, Listed, Listing, is_hidden, name_of},
     },
     storage::Location,
 };
@@ -59,7 +60,7 @@ impl ParquetSource {
 
     /// Whether a path or a pattern ends in `.parquet`, `.parq` or `.pq`, in any case, or is a folder
     /// whose first file does.
-    pub fn is_meant_by(path: impl AsRef<Path>, config: &Config) -> bool {
+    pub(crate) fn is_meant_by(path: impl AsRef<Path>, config: &Config) -> bool {
         let is_parquet = |path: &Path| {
             path.extension()
                 .is_some_and(|own| EXTENSIONS.iter().any(|end| own.eq_ignore_ascii_case(end)))
@@ -67,8 +68,7 @@ impl ParquetSource {
         let first_file = || {
             let folder = Location::new(&path, config).ok()?;
             let is_visible = |file: &&Path| {
-                let mut inner = file.strip_prefix(folder.address()).into_iter().flatten();
-                !inner.any(|name| matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]))
+                !file.strip_prefix(folder.address()).into_iter().flatten().any(is_hidden)
             };
             let files = folder.files().ok()?;
             files
@@ -82,10 +82,7 @@ impl ParquetSource {
     }
 
     pub(super) fn name(&self) -> String {
-        match &self.paths[..] {
-            [only] => Secret::hide_in(&only.to_string_lossy()).into_owned(),
-            all => format!("{} paths", all.len()),
-        }
+        name_of(&self.paths)
     }
 
     pub(super) fn identity(&self) -> String {
@@ -128,17 +125,14 @@ impl Source for Blocks {
 
     /// Only the source's own process reads the files, so a cluster need not share them.
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        let invalid = |problem| Err(Error::new(ErrorKind::Invalid, problem).into());
-        if self.source.watch_interval == Some(Duration::ZERO) {
-            return invalid("the interval of a watch must not be zero");
-        } else if !matches!(
+        if !matches!(
             *self.shape,
             Shape::Struct(..) | Shape::Tuple(_) | Shape::Map(_) | Shape::Unknown(_)
         ) {
-            return invalid("Parquet can be read only into a struct, a tuple or a map");
+            return Err(invalid("Parquet can be read only into a struct, a tuple or a map").into());
         }
         let (listing, files) =
-            Listing::prepare(&self.source.paths, self.source.watch_interval.is_some(), job)?;
+            Listing::prepare(&self.source.paths, self.source.watch_interval, job)?;
         (self.listed, self.readers) = (Some((listing.into(), files)), job.job_parallelism());
         Ok(())
     }
@@ -164,5 +158,24 @@ impl Source for Blocks {
         let arrivals =
             interval.map(|own| Arrivals::start(name, (listing, own), known)).transpose()?;
         Ok(Dealer::new(inputs, state, arrivals, &self.shape, self.readers))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_path_is_meant_by_its_ending_or_by_that_of_its_first_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        fs::create_dir_all(path("table/day=1")).unwrap();
+        for name in ["text", "table/_SUCCESS", "table/day=1/a.Parquet"] {
+            fs::write(path(name), "").unwrap();
+        }
+        let is_meant = |name| ParquetSource::is_meant_by(path(name), &Config::new());
+        assert_eq!(["table", "*.PQ", "text", "missing"].map(is_meant), [true, true, false, false]);
     }
 }

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use tokio_postgres::{Config, config::Host};
 
 use super::invalid;
-use crate::Error;
+use crate::{Error, connectors::address_options::AddressOptions};
 
 /// The options that the client library does not know, or not as libpq does, and their variables.
 const OWN: [(&str, Option<&str>); 9] = [
@@ -17,7 +17,7 @@ const OWN: [(&str, Option<&str>); 9] = [
     ("key", None),
     ("force_resume", None),
     ("skip_rejected", None),
-    ("retry_seconds", None),
+    ("retry_for", None),
     ("sslmode", Some("PGSSLMODE")),
     ("sslrootcert", Some("PGSSLROOTCERT")),
     ("sslcert", Some("PGSSLCERT")),
@@ -92,16 +92,6 @@ impl Address {
         self.own.get(name).map(String::as_str)
     }
 
-    pub(super) fn take(&mut self, name: &str) -> Option<String> {
-        self.own.remove(name)
-    }
-
-    pub(super) fn take_parsed<T: FromStr>(&mut self, name: &str) -> Result<Option<T>, Error> {
-        let expected = if name.ends_with("seconds") { "a number" } else { "`true` or `false`" };
-        let wrong = |_| invalid(format!("`{name}` in a PostgreSQL address must be {expected}"));
-        self.take(name).map(|value| value.parse().map_err(wrong)).transpose()
-    }
-
     /// Whether nothing that is sent to it leaves this machine.
     pub(super) fn is_local(&self) -> bool {
         let is_local = |host: &Host| match host {
@@ -123,6 +113,14 @@ impl Address {
             (None, addresses) => addresses[0].to_string(),
         };
         format!("PostgreSQL at {host}:{}", self.config.get_ports().first().unwrap_or(&5432))
+    }
+}
+
+impl AddressOptions for Address {
+    const SERVER: &str = "PostgreSQL";
+
+    fn take(&mut self, name: &'static str) -> Option<String> {
+        self.own.remove(name)
     }
 }
 

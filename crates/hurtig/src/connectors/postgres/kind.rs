@@ -9,6 +9,8 @@ use jiff::{civil, fmt::temporal::Pieces, tz::Offset};
 use serde::Serialize;
 use tokio_postgres::types::{self, Type};
 
+use crate::connectors::text::abridged;
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Kind {
     Bool,
@@ -127,7 +129,7 @@ impl Kind {
             _ => plain(value, out),
         }
         let text = str::from_utf8(&out[start..]).expect("only text has been written");
-        self.check(text, value).map_err(|problem| format!("{problem} {}", excerpt(text)))
+        self.check(text, value).map_err(|problem| format!("{problem} `{}`", abridged(text)))
     }
 
     fn check(&self, text: &str, value: Scalar<'_>) -> Result<(), &'static str> {
@@ -169,7 +171,7 @@ impl Kind {
 
     /// In UTC, if it has an offset. The server would drop that for a column without a zone.
     fn parse_time(&self, text: &str) -> Result<civil::DateTime, String> {
-        let wrong = |problem| format!("{problem} {}", excerpt(text));
+        let wrong = |problem| format!("{problem} `{}`", abridged(text));
         let pieces =
             Pieces::parse(text).map_err(|_| wrong("takes RFC 3339 or milliseconds, not"))?;
         let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
@@ -242,9 +244,4 @@ fn digits(text: &str) -> Option<Option<(i64, i64)>> {
     let highest = i64::from(exponent.parse::<i32>().ok()?) + whole.len() as i64 - 1;
     let mut powers = (0..).zip(all()).filter(|&(_, own)| own != b'0').map(|(at, _)| highest - at);
     Some(powers.next().map(|first| (first, powers.last().unwrap_or(first))))
-}
-
-fn excerpt(text: &str) -> String {
-    let shown = &text[..text.floor_char_boundary(60)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
 }

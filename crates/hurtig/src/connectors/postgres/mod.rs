@@ -9,8 +9,9 @@ mod server;
 mod session;
 mod table;
 mod tls;
+mod writer;
 
-use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+use std::{fmt, marker::PhantomData, sync::Arc};
 
 use address::Address;
 use row::Rows;
@@ -18,11 +19,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use server::Loader;
 use session::{Database, Session};
 use table::Table;
+use writer::PostgresWriter;
 
-use super::outbox::{
-    self, Halt, Options, Outbox, Timing, delivery_options, flushing, invalid, two_phase_commit,
+use super::{
+    address_options::AddressOptions,
+    errors::invalid,
+    outbox::{Halt, Options, Outbox, delivery_options, two_phase_commit},
+    timing::Timing,
 };
-use crate::{Context, Error, JobContext, Result, RuntimeContext, Secret, Sink, SinkFunction};
+use crate::{Error, JobContext, Result, RuntimeContext, Secret, Sink};
 
 /// Appends records to a table, or upserts them, exactly once.
 ///
@@ -48,12 +53,46 @@ use crate::{Context, Error, JobContext, Result, RuntimeContext, Secret, Sink, Si
 #[doc(alias = "JdbcSink")]
 #[must_use]
 pub struct PostgresSink<T> {
+    target: Target,
+    prepared: Option<(Arc<Table>, Outbox)>,
+    record: PhantomData<fn(T)>,
+}
+
+struct Target {
     address: Address,
     table: String,
     key: Vec<String>,
     options: Options,
-    prepared: Option<(Arc<Table>, Outbox)>,
-    record: PhantomData<fn(T)>,
+}
+
+impl Target {
+    fn new(mut address: Address, table: String) -> Result<Self, Error> {
+        let key = address.take("key").map(|key| key.split(',').map(str::to_owned).collect());
+        let options = Options::take_from(&mut address)?;
+        if address.take("table").is_some() {
+            return Err(invalid("the table is given twice; use `from_address`"));
+        }
+        Ok(Self { address, table, key: key.unwrap_or_default(), options })
+    }
+
+    fn prepare(
+        &self,
+        head_of: fn(&Arc<Table>) -> Result<Vec<u8>, Error>,
+        job: &JobContext<'_>,
+    ) -> Result<(Arc<Table>, Outbox), Error> {
+        let (database, halt) = (Arc::new(Database::of(&self.address)?), Halt::of(job));
+        let session = Session::open(&database, &halt)?;
+        let table = Arc::new(Table::describe(&session, &self.table, &self.key)?);
+        let head = head_of(&table)?;
+        if job.instances().contains(&0) {
+            Loader::rehearse((&database, &table), session, &head)?;
+        }
+        let own = Arc::clone(&table);
+        let dial =
+            move |name: &str, halt| Box::new(Loader::new((&database, &own), name, halt)) as _;
+        let target = (table.to_string(), Timing::of(job), self.options);
+        Ok((table, Outbox::prepare(job, target, Box::new(dial))?))
+    }
 }
 
 impl<T> PostgresSink<T> {
@@ -64,7 +103,7 @@ impl<T> PostgresSink<T> {
     ///
     /// If the address is malformed.
     pub fn new(database: &str, table: &str) -> Result<Self, Error> {
-        Self::of(Address::parse(database)?, table.to_owned())
+        Target::new(Address::parse(database)?, table.to_owned()).map(Self::to)
     }
 
     /// Like [`Self::new`], with all in one address: `postgres://user@host/db?table=alerts&key=a,b`.
@@ -76,32 +115,23 @@ impl<T> PostgresSink<T> {
         let mut address = Address::parse(address)?;
         let missing = || invalid("a PostgreSQL address needs a table, as in `/db?table=alerts`");
         let table = address.take("table").ok_or_else(missing)?;
-        Self::of(address, table)
+        Target::new(address, table).map(Self::to)
     }
 
-    fn of(mut address: Address, table: String) -> Result<Self, Error> {
-        let key = address.take("key").map(|key| key.split(',').map(str::to_owned).collect());
-        let options = Options {
-            forces_resume: address.take_parsed("force_resume")?.unwrap_or_default(),
-            skips_rejected: address.take_parsed("skip_rejected")?.unwrap_or_default(),
-            patience: address.take_parsed("retry_seconds")?.map(Duration::from_secs),
-        };
-        if address.take("table").is_some() {
-            return Err(invalid("the table is given twice; use `from_address`"));
-        }
-        let key = key.unwrap_or_default();
-        Ok(Self { address, table, key, options, prepared: None, record: PhantomData })
+    fn to(target: Target) -> Self {
+        Self { target, prepared: None, record: PhantomData }
     }
 
     /// Has each record replace the row with the same values in these columns, if there is one. They
     /// must be the table's primary key, or have a unique index.
-    pub fn upsert(self, key: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { key: key.into_iter().map(Into::into).collect(), ..self }
+    pub fn upsert(mut self, key: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.target.key = key.into_iter().map(Into::into).collect();
+        self
     }
 
     /// Logs in with this password, and not with that of the address or of `PGPASSWORD`.
     pub fn password(mut self, password: impl Into<Secret>) -> Self {
-        self.address.config.password(password.into().expose());
+        self.target.address.config.password(password.into().expose());
         self
     }
 
@@ -121,24 +151,8 @@ impl<T: Serialize + DeserializeOwned + 'static> Sink<T> for PostgresSink<T> {
     type Writer = PostgresWriter;
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        let (database, halt) = (Arc::new(Database::of(&self.address)?), Halt::of(job));
-        let session = Session::open(&database, &halt).map_err(Error::from)?;
-        let table = Arc::new(Table::describe(&session, &self.table, &self.key)?);
-        let head = Rows::new(&table).head_for(sample::of::<T>())?;
-        if job.instances().contains(&0) {
-            Loader::rehearse((&database, &table), session, &head)?;
-        }
-        let timing = match (job.is_checkpointed(), job.is_bounded()) {
-            (true, _) => Timing::AtCheckpoints,
-            (false, true) => Timing::AtEnd,
-            (false, false) => Timing::AsWritten,
-        };
-        let own = Arc::clone(&table);
-        let dial =
-            move |name: &str, halt| Box::new(Loader::new((&database, &own), name, halt)) as _;
-        let outbox =
-            Outbox::prepare(job, (table.to_string(), timing, self.options), Box::new(dial))?;
-        self.prepared = Some((table, outbox));
+        let head_of = |table: &_| Rows::new(table).head_for(sample::of::<T>());
+        self.prepared = Some(self.target.prepare(head_of, job)?);
         Ok(())
     }
 
@@ -150,34 +164,8 @@ impl<T: Serialize + DeserializeOwned + 'static> Sink<T> for PostgresSink<T> {
     two_phase_commit!();
 }
 
-/// An instance of a [`PostgresSink`].
-pub struct PostgresWriter {
-    rows: Rows,
-    outbox: outbox::Writer,
-}
-
-impl<T: Serialize> SinkFunction<T> for PostgresWriter {
-    fn invoke(&mut self, record: T, _: &mut Context) -> Result {
-        if let Some(head) = self.rows.encode(&record)? {
-            self.outbox.set_head(head)?;
-        }
-        self.outbox.push(|out| {
-            out.extend_from_slice(self.rows.last());
-            Ok(())
-        })
-    }
-
-    flushing!();
-}
-
 impl<T> fmt::Debug for PostgresSink<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PostgresSink").field("table", &self.table).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for PostgresWriter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PostgresWriter").finish_non_exhaustive()
+        f.debug_struct("PostgresSink").field("table", &self.target.table).finish_non_exhaustive()
     }
 }

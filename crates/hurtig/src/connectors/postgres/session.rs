@@ -18,7 +18,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{Address, invalid, tls};
 use crate::{
     Error, ErrorKind,
-    connectors::outbox::{Fault, Halt, POLL},
+    connectors::{
+        outbox::{Fault, Halt},
+        threads::POLL,
+    },
 };
 
 /// A call has no time limit, since a large one may rightly take long. So the log says what is waited for.

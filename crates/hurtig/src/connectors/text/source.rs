@@ -26,7 +26,7 @@ use stdin_claim::StdinClaim;
 
 use super::{Block, MAX_LINE_BYTES};
 use crate::{
-    Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Secret, Source,
+    Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
     connectors::{
         formats::Sniffer,
         listing::{self, Arrivals, Listing},
@@ -181,10 +181,7 @@ impl TextSource {
 
     pub(super) fn name(&self) -> String {
         match &self.address {
-            Address::Paths(paths) => match &paths[..] {
-                [only] => Secret::hide_in(&only.to_string_lossy()).into_owned(),
-                all => format!("{} paths", all.len()),
-            },
+            Address::Paths(paths) => listing::name_of(paths),
             Address::Stdin => "stdin".to_owned(),
             Address::Socket(address) => format!("tcp://{address}"),
             Address::String { name, .. } => name.clone(),
@@ -252,17 +249,13 @@ impl Source for Blocks {
         self.is_cluster = job.config().processes() > 1;
         if self.text.delimiter.as_deref() == Some("") {
             return Err(Error::new(ErrorKind::Invalid, "the delimiter must not be empty").into());
-        } else if self.text.watch_interval == Some(Duration::ZERO) {
-            return Err(
-                Error::new(ErrorKind::Invalid, "the interval of a watch must not be zero").into()
-            );
         }
         let checked = self.text.sniffer.as_ref().map_or(Ok(()), Sniffer::check);
         checked.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
             Address::Paths(given) => {
-                let (listing, files) = Listing::prepare(given, self.text.is_watched(), job)?;
+                let (listing, files) = Listing::prepare(given, self.text.watch_interval, job)?;
                 self.listing = Some(Arc::new(listing));
                 files.into_iter().filter(|_| !self.text.is_watched()).map(Input::of).collect()
             }

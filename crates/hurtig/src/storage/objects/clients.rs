@@ -65,7 +65,7 @@ fn build(address: &RemoteAddress<'_>, config: &Config) -> Reply<Client> {
             let builder = object_store::azure::MicrosoftAzureBuilder::from_env();
             Ok(Arc::new(builder.with_url(address.root()).build()?))
         }
-        #[allow(unreachable_patterns, reason = "with all features on")]
+        #[cfg(not(all(feature = "s3", feature = "hdfs", feature = "gcs", feature = "azure")))]
         _ => unreachable!("an address is remote only if its scheme's feature is on"),
     }
 }

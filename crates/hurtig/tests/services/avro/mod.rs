@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, path::Path};
 use hurtig::{
     Error,
     connectors::{
-        Moment,
+        Format, Moment,
         kafka::{Avro, KafkaSink, KafkaSource, Position},
     },
     prelude::*,
@@ -138,9 +138,19 @@ impl<'a> Rig<'a> {
 
     /// The records, and the errors of the dead letters.
     fn read<T: Data>(&self, topic: &str, avro: Avro) -> Result<(Vec<T>, Vec<String>), Error> {
+        self.read_times(topic, avro, Format::new())
+    }
+
+    fn read_times<T: Data>(
+        &self,
+        topic: &str,
+        avro: Avro,
+        times: Format,
+    ) -> Result<(Vec<T>, Vec<String>), Error> {
         let env = environment(1);
         let letters = env.side_output("bad");
-        let records = env.read_kafka(self.source(topic)).dead_letters_to(letters).values(avro);
+        let input = env.read_kafka(self.source(topic)).times_as_in(times);
+        let records = input.dead_letters_to(letters).values(avro);
         let (bad, good) =
             (records.side_output(letters).map(|own| own.error).collect(), records.collect());
         outcome(env).map(|_| (good.take(), bad.take()))

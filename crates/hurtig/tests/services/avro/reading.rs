@@ -32,12 +32,13 @@ produce("versions", [
 ])"#,
     );
     let local = Order { total: 4.0, status: Status::Other, ..order(3) };
-    let (orders, bad) = rig.read::<Order>("versions", rig.avro().time_zone("+01:00")).unwrap();
+    let east = Format::new().time_zone("+01:00");
+    let (orders, bad) = rig.read_times::<Order>("versions", rig.avro(), east).unwrap();
     assert_eq!((orders, bad), (vec![order(1), full_order(i64::MIN), order(1), local], Vec::new()));
     let (_, bad) = rig.read::<Order>("versions", rig.avro()).unwrap();
     assert_says(
         &bad[0],
-        "field `time`: `1970-01-01T01:00:01.5`: it has no offset; give its zone with `Avro::time_zone`",
+        "field `time`: `1970-01-01T01:00:01.5`: it has no offset; give its zone with `Format::time_zone`",
     );
 }
 

@@ -137,10 +137,10 @@ fn a_value_that_does_not_fit_is_refused_and_nothing_is_left() {
              at timestamptz, day date, id uuid, doc jsonb, needed int NOT NULL DEFAULT 0)",
     );
     for (record, problem) in [
-        (json!({"small": 32_768}), "column `small` of type smallint cannot hold \"32768\""),
-        (json!({"small": 1.5}), "cannot hold \"1.5\""),
+        (json!({"small": 32_768}), "column `small` of type smallint cannot hold `32768`"),
+        (json!({"small": 1.5}), "cannot hold `1.5`"),
         (json!({"small": [1]}), "takes no nested value"),
-        (json!({"code": "ab "}), "cannot hold \"ab \""),
+        (json!({"code": "ab "}), "cannot hold `ab `"),
         (json!({"code": "\0"}), "NUL"),
         (json!({"doc": ["\0"]}), "NUL"),
         (json!({"price": "1.005"}), "too few decimals"),

@@ -21,7 +21,8 @@ use crate::{
     CheckpointId, Error,
     connectors::files::{
         STAGING, Timing,
-        disk::{self, anywhere, failed},
+        disk::{self, anywhere},
+        failed,
         part_name::{Namer, PartName},
         refusal, warn_of_missing,
     },

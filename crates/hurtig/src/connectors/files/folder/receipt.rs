@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Folder, Part};
 use crate::{
-    CheckpointId, Error, ErrorKind,
+    CheckpointId, Error,
     connectors::files::{
         RECEIPT, STAGING,
-        disk::{anywhere, failed, if_found},
+        disk::{anywhere, if_found},
+        failed, invalid,
     },
     storage::Location,
 };
@@ -40,10 +41,10 @@ impl Receipt {
 
     pub(super) fn read(path: &Location) -> Result<Option<Self>, Error> {
         let bytes = if_found(path.read()).map_err(failed("read", path.address()))?;
-        bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(|cause| {
-            let message = format!("{path} is damaged; remove it");
-            Error::new(ErrorKind::Invalid, message).caused_by(cause)
-        })
+        bytes
+            .map(|bytes| serde_json::from_slice(&bytes))
+            .transpose()
+            .map_err(|cause| invalid(format!("{path} is damaged; remove it")).caused_by(cause))
     }
 
     pub(super) fn write(&self, folder: &Folder) -> Result<(), Error> {

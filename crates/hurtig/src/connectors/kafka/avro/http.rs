@@ -3,10 +3,7 @@
 use std::{
     fmt, fs,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        mpsc::{RecvTimeoutError, channel},
-    },
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -19,13 +16,16 @@ use ureq::{
     tls::{PemItem, RootCerts, TlsConfig, parse_pem},
 };
 
-use crate::{Error, ErrorKind, Secret, StopSignal, connectors::kafka::invalid};
+use crate::{
+    Error, ErrorKind, Secret, StopSignal,
+    connectors::{errors::invalid, threads::aside},
+};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const MAX_REPLY_BYTES: u64 = 8 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-const STOP_CHECK: Duration = Duration::from_millis(50);
 
 /// A server with the API of Confluent's Schema Registry.
 #[derive(Clone)]
@@ -147,27 +147,13 @@ impl Client {
 
     /// A GET, or with a body a POST. It waits, but not for long once the job is stopping.
     pub(super) fn request(&self, path: String, body: Option<String>) -> Result<Reply, Error> {
-        let (client, (sender, receiver)) = (self.clone(), channel());
-        let ask = move || sender.send(client.persist(&path, body.as_deref())).ok();
-        let thread = thread::Builder::new().name("hurtig-registry".into()).spawn(ask);
-        thread.map_err(|cause| Error::io("cannot start a thread", cause))?;
-        loop {
-            match receiver.recv_timeout(STOP_CHECK) {
-                Ok(reply) => return reply,
-                Err(RecvTimeoutError::Timeout) if !self.stop.is_set() => {}
-                Err(_) => {
-                    return Err(Error::new(
-                        ErrorKind::Io,
-                        format!("gave up waiting for {}", self.name()),
-                    ));
-                }
-            }
-        }
+        let client = self.clone();
+        aside("registry", move || client.persist(&path, body.as_deref()), || self.stop.is_set())
     }
 
     /// Registering a schema twice does no harm, so every request can be tried again.
     fn persist(&self, path: &str, body: Option<&str>) -> Result<Reply, Error> {
-        let (start, mut pause) = (Instant::now(), STOP_CHECK);
+        let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let mut problem = String::new();
             for server in &*self.servers {
@@ -189,7 +175,7 @@ impl Client {
             let message = format!("cannot reach {}: {problem}", self.name());
             if start.elapsed() >= self.settings.patience || self.stop.is_set() {
                 return Err(Error::new(ErrorKind::Io, message));
-            } else if pause == STOP_CHECK {
+            } else if pause == FIRST_PAUSE {
                 tracing::warn!("{message}; trying again");
             }
             thread::sleep(pause);

@@ -19,13 +19,7 @@ use schema::Schema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Decoder, Encoder, PayloadError, Slot, invalid};
-use crate::{
-    Result, RuntimeContext,
-    connectors::{
-        Format,
-        formats::{TimeRules, binary::Shape},
-    },
-};
+use crate::{Result, RuntimeContext, connectors::formats::binary::Shape};
 
 /// How many schemas an instance keeps.
 const MAX_CACHED: usize = 1_000;
@@ -39,8 +33,6 @@ const MAX_CACHED: usize = 1_000;
 #[doc(alias = "ConfluentRegistryAvroDeserializationSchema", alias = "KafkaAvroSerializer")]
 pub struct Avro {
     address: SchemaRegistry,
-    times: Format,
-    rules: TimeRules,
     choice: Choice,
     subject: Option<String>,
     registry: Option<Registry>,
@@ -54,8 +46,6 @@ impl Avro {
     pub fn new(registry: impl Into<SchemaRegistry>) -> Self {
         Self {
             address: registry.into(),
-            times: Format::new(),
-            rules: TimeRules::default(),
             choice: Choice { text: None, is_latest: false, registers: true },
             subject: None,
             registry: None,
@@ -93,13 +83,6 @@ impl Avro {
         Self { subject: Some(subject.to_owned()), ..self }
     }
 
-    /// The zone in which a local timestamp or a date is read as a
-    /// [`Moment`](crate::connectors::Moment): `UTC`, `+01:00` or `Europe/Oslo`.
-    #[must_use]
-    pub fn time_zone(self, zone: &str) -> Self {
-        Self { times: self.times.time_zone(zone), ..self }
-    }
-
     fn connect(&mut self, rt: &RuntimeContext) -> Result {
         self.registry = Some(Registry::new(&self.address, rt.stop_signal())?);
         Ok(())
@@ -112,7 +95,6 @@ impl Avro {
 
 impl<T: DeserializeOwned> Decoder<T> for Avro {
     fn open(&mut self, rt: &RuntimeContext) -> Result {
-        self.rules = TimeRules::of(&self.times).map_err(invalid)?.named_by("`Avro::time_zone`");
         self.connect(rt)
     }
 
@@ -133,7 +115,7 @@ impl<T: DeserializeOwned> Decoder<T> for Avro {
                 self.by_id.entry(id).or_insert(schema.into())
             }
         };
-        let record = self.rules.apply(|| decode::read(schema, value));
+        let record = decode::read(schema, value);
         Ok(record.map_err(|fault| format!("Avro of schema {id}: {fault}"))?)
     }
 }
@@ -182,5 +164,52 @@ impl<T: Serialize + DeserializeOwned> Encoder<T> for Avro {
 impl fmt::Debug for Avro {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Avro").field("registry", &self.address).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Collector, Context, Environment, ProcessFunction,
+        connectors::{
+            Format, Moment,
+            formats::TimeRules,
+            kafka::{Json, Part},
+        },
+    };
+
+    /// Reads 2 in Avro and then in JSON, as an input of whole records does its key and its value.
+    struct Both(Avro);
+
+    impl ProcessFunction<u8> for Both {
+        type Out = [Moment; 2];
+
+        fn process_element(
+            &mut self,
+            _: u8,
+            _: &mut Context,
+            out: &mut Collector<Self::Out>,
+        ) -> Result {
+            let slot = Slot { topic: "times", part: Part::Value };
+            let rules = TimeRules::of(&Format::new().time_format("%s"))?;
+            let both = || [self.0.decode(&[0, 0, 0, 0, 1, 4], slot), Json.decode(b"2", slot)];
+            out.collect(rules.apply(both).map(Result::unwrap));
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn the_rules_of_the_input_for_times_hold_in_avro_and_after_it() {
+        let env = Environment::new();
+        let times = env.from_elements([0]).process("decode", |rt| {
+            // The schema is known, so the registry is never asked.
+            let mut avro = Avro::new("http://127.0.0.1");
+            avro.by_id.insert(1, Schema::parse(r#""long""#, &[])?.into());
+            Decoder::<Moment>::open(&mut avro, rt).map(|()| Both(avro))
+        });
+        let times = times.collect();
+        env.execute("times").unwrap();
+        assert_eq!(times.take(), [[Moment(2_000); 2]]);
     }
 }

@@ -3,7 +3,7 @@
 //! Given one record at a time, it reads the clock three times for each, and takes a dozen locks. Its
 //! call for many, which the safe wrapper lacks, takes two. But that has no headers or timestamps.
 
-#![allow(unsafe_code, reason = "this is a foreign library")]
+#![expect(unsafe_code, reason = "this is a foreign library")]
 
 use std::{ffi::CString, marker::PhantomData, ptr};
 

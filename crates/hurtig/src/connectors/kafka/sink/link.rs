@@ -19,7 +19,8 @@ use crate::{
     connectors::{
         kafka::{client::ClientLog, invalid},
         lock,
-        outbox::{Fault, Halt, Marker, spawn},
+        outbox::{Fault, Halt, Marker},
+        threads::spawn,
     },
 };
 
@@ -160,7 +161,7 @@ impl Link {
         let (client, group, limit) = (Arc::clone(&self.client), Arc::clone(group), PATIENCE / 2);
         let (started, (sender, outcome)) = (Instant::now(), channel());
         let send = move || client.send_offsets_to_transaction(&offsets, &group, limit);
-        spawn(move || drop(sender.send(send()))).map_err(Fault::Down)?;
+        spawn("kafka", move || drop(sender.send(send()))).map_err(Fault::Down)?;
         while started.elapsed() < limit {
             match outcome.recv_timeout(SLICE) {
                 Ok(sent) => return sent.map_err(|error| self.fault(error)),

@@ -7,12 +7,11 @@ mod producer;
 mod topic;
 mod writer;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use producer::{Producer, Settings};
 use topic::Limits;
-pub use writer::KafkaWriter;
-use writer::{Parts, Stamp};
+use writer::{KafkaWriter, Parts, Stamp};
 
 use super::{
     Encoder, Header, Json, KafkaConnection, KafkaRecord, PayloadError, Slot,
@@ -21,7 +20,11 @@ use super::{
 };
 use crate::{
     Error, JobContext, Result, RuntimeContext, Sink, Timestamp,
-    connectors::outbox::{Options, Outbox, Timing, delivery_options, two_phase_commit},
+    connectors::{
+        address_options::AddressOptions,
+        outbox::{Options, Outbox, delivery_options, two_phase_commit},
+        timing::Timing,
+    },
 };
 
 /// Writes records to a topic, as JSON unless [told otherwise](Self::encoded_as).
@@ -45,7 +48,6 @@ pub struct KafkaSink<T, E = Json> {
     encoder: E,
     parts: Parts<T>,
     target: Target,
-    options: Options,
     prepared: Option<(Limits, Outbox)>,
 }
 
@@ -54,11 +56,61 @@ struct Target {
     topic: Arc<str>,
     guarantee: Option<Guarantee>,
     prefix: String,
+    options: Options,
+}
+
+impl Target {
+    fn new(connection: KafkaConnection, topic: &str) -> Self {
+        let (prefix, options) = ("hurtig".to_owned(), Options::default());
+        Self { connection, topic: topic.into(), guarantee: None, prefix, options }
+    }
+
+    fn from_address(address: &str) -> Result<Self, Error> {
+        let mut address = Address::parse(address)?;
+        let [topic] =
+            <[String; 1]>::try_from(std::mem::take(&mut address.topics)).map_err(|_| {
+                invalid("a Kafka sink needs one topic, as in `kafka://host:port/topic`")
+            })?;
+        let parse = |text: &str| match text {
+            "exactly-once" => Some(Guarantee::ExactlyOnce),
+            "at-least-once" => Some(Guarantee::AtLeastOnce),
+            _ => None,
+        };
+        let guarantee =
+            address.take_parsed("guarantee", "`exactly-once` or `at-least-once`", parse)?;
+        let (prefix, options) =
+            (address.take("transactional_prefix"), Options::take_from(&mut address)?);
+        let plain = Self::new(address.into_connection()?, &topic);
+        Ok(Self { guarantee, prefix: prefix.unwrap_or(plain.prefix), options, ..plain })
+    }
+
+    fn prepare(&self, has_keys: bool, job: &JobContext<'_>) -> Result<(Limits, Outbox), Error> {
+        let Self { connection, topic, guarantee, prefix, options } = self;
+        check_topic(topic)?;
+        let timing = match (guarantee, job.is_checkpointed()) {
+            (Some(Guarantee::ExactlyOnce), false) => {
+                return Err(invalid("exactly once needs checkpoints; give `--state-dir`"));
+            }
+            (Some(Guarantee::AtLeastOnce), _) | (_, false) => Timing::AsWritten,
+            (_, true) => Timing::AtCheckpoints,
+        };
+        let limits = Limits::ask(connection, topic)?;
+        if limits.needs_key && !has_keys {
+            let problem = format!("topic `{topic}` is compacted, so its records need keys");
+            return Err(invalid(format!("{problem}; give the sink `key_by`")));
+        }
+        let prefix = (timing == Timing::AtCheckpoints).then_some(prefix.as_str());
+        let settings = Arc::new(Settings::new(connection, topic, prefix, limits)?);
+        let dial = move |name: &str, halt| Box::new(Producer::new(&settings, name, halt)) as _;
+        let target = (format!("topic `{topic}`"), timing, *options);
+        Ok((limits, Outbox::prepare(job, target, Box::new(dial))?))
+    }
 }
 
 /// How often a [`KafkaSink`] writes a record, through failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(alias = "DeliveryGuarantee")]
+#[non_exhaustive]
 pub enum Guarantee {
     /// In transactions, after each checkpoint. It needs a state directory.
     ExactlyOnce,
@@ -69,15 +121,7 @@ pub enum Guarantee {
 impl<T> KafkaSink<T> {
     /// A sink into a topic. The connection may be given as `host:port`.
     pub fn new(connection: impl Into<KafkaConnection>, topic: &str) -> Self {
-        let (connection, topic, prefix) = (connection.into(), topic.into(), "hurtig".to_owned());
-        let target = Target { connection, topic, guarantee: None, prefix };
-        Self {
-            encoder: Json,
-            parts: Parts::new(),
-            target,
-            options: Options::default(),
-            prepared: None,
-        }
+        Self::to(Target::new(connection.into(), topic))
     }
 
     /// A sink for an address such as `kafka://host:9092/alerts?guarantee=at-least-once`.
@@ -86,37 +130,18 @@ impl<T> KafkaSink<T> {
     ///
     /// If the address is malformed, or has not exactly one topic.
     pub fn from_address(address: &str) -> Result<Self, Error> {
-        Self::of_address(Address::parse(address)?)
+        Target::from_address(address).map(Self::to)
     }
 
-    pub(super) fn of_address(mut address: Address) -> Result<Self, Error> {
-        let [topic] =
-            <[String; 1]>::try_from(std::mem::take(&mut address.topics)).map_err(|_| {
-                invalid("a Kafka sink needs one topic, as in `kafka://host:port/topic`")
-            })?;
-        let guarantee = match address.take("guarantee").as_deref() {
-            None => None,
-            Some("exactly-once") => Some(Guarantee::ExactlyOnce),
-            Some("at-least-once") => Some(Guarantee::AtLeastOnce),
-            _ => return Err(invalid("`guarantee` must be `exactly-once` or `at-least-once`")),
-        };
-        let (prefix, either) = (address.take("transactional_prefix"), "`true` or `false`");
-        let options = Options {
-            forces_resume: address.take_parsed("force_resume", either)?.unwrap_or_default(),
-            skips_rejected: address.take_parsed("skip_rejected", either)?.unwrap_or_default(),
-            patience: address.take_parsed("retry_seconds", "a number")?.map(Duration::from_secs),
-        };
-        let mut sink = Self { options, ..Self::new(address.into_connection()?, &topic) };
-        sink.target.guarantee = guarantee;
-        sink.target.prefix = prefix.unwrap_or(sink.target.prefix);
-        Ok(sink)
+    fn to(target: Target) -> Self {
+        Self { encoder: Json, parts: Parts::new(), target, prepared: None }
     }
 
     /// Writes the values in another form, such as [`Text`](super::Text) or [`Bytes`](super::Bytes).
     #[doc(alias = "setValueSerializationSchema")]
     pub fn encoded_as<E: Encoder<T>>(self, encoder: E) -> KafkaSink<T, E> {
-        let Self { parts, target, options, prepared, .. } = self;
-        KafkaSink { encoder, parts, target, options, prepared }
+        let Self { parts, target, prepared, .. } = self;
+        KafkaSink { encoder, parts, target, prepared }
     }
 }
 
@@ -225,25 +250,7 @@ impl<T: 'static, E: Encoder<T>> Sink<T> for KafkaSink<T, E> {
     type Writer = KafkaWriter<T, E>;
 
     fn prepare(&mut self, job: &JobContext<'_>) -> Result {
-        let Target { connection, topic, guarantee, prefix } = &self.target;
-        check_topic(topic)?;
-        let timing = match (guarantee, job.is_checkpointed()) {
-            (Some(Guarantee::ExactlyOnce), false) => {
-                return Err(invalid("exactly once needs checkpoints; give `--state-dir`").into());
-            }
-            (Some(Guarantee::AtLeastOnce), _) | (_, false) => Timing::AsWritten,
-            (_, true) => Timing::AtCheckpoints,
-        };
-        let limits = Limits::ask(connection, topic)?;
-        if limits.needs_key && self.parts.key.is_none() {
-            let problem = format!("topic `{topic}` is compacted, so its records need keys");
-            return Err(invalid(format!("{problem}; give the sink `key_by`")).into());
-        }
-        let prefix = (timing == Timing::AtCheckpoints).then_some(prefix.as_str());
-        let settings = Arc::new(Settings::new(connection, topic, prefix, limits)?);
-        let dial = move |name: &str, halt| Box::new(Producer::new(&settings, name, halt)) as _;
-        let target = (format!("topic `{topic}`"), timing, self.options);
-        self.prepared = Some((limits, Outbox::prepare(job, target, Box::new(dial))?));
+        self.prepared = Some(self.target.prepare(self.parts.key.is_some(), job)?);
         Ok(())
     }
 
@@ -278,5 +285,21 @@ impl<K, V, E: Encoder<V>> Encoder<KafkaRecord<K, V>> for Values<E> {
 impl<T, E> fmt::Debug for KafkaSink<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KafkaSink").field("topic", &self.target.topic).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn an_address_sets_what_the_methods_do() {
+        let address = "kafka://a:1/t?guarantee=at-least-once&retry_for=5min&skip_rejected=true";
+        let Target { guarantee, prefix, options, .. } = Target::from_address(address).unwrap();
+        assert_eq!((guarantee, &*prefix), (Some(Guarantee::AtLeastOnce), "hurtig"));
+        assert_eq!((options.skips_rejected, options.forces_resume), (true, false));
+        assert_eq!(options.patience, Some(Duration::from_secs(300)));
     }
 }

@@ -5,7 +5,7 @@ use std::{
     pin::pin,
     task::{Context, Poll, Waker},
     thread,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use rdkafka::{
@@ -94,7 +94,7 @@ impl Limits {
         if fits(NOW.get()) && NOW.get() > 0 {
             return Ok(());
         }
-        NOW.set(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |own| own.as_millis() as i64));
+        NOW.set(jiff::Timestamp::now().as_millisecond());
         if fits(NOW.get()) {
             return Ok(());
         }

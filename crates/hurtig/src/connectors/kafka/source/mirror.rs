@@ -23,9 +23,8 @@ use super::{
     catalog::list,
     partition::{GROUP, metrics_of},
     position::PartitionId,
-    watcher::spawn,
 };
-use crate::{CheckpointId, Error, metrics::MetricGroup};
+use crate::{CheckpointId, Error, connectors::threads::spawn, metrics::MetricGroup};
 
 type Offsets = Vec<(PartitionId, i64)>;
 
@@ -45,7 +44,7 @@ impl Mirror {
         let [succeeded, failed] =
             ["commitsSucceeded", "commitsFailed"].map(|own| metrics.group(GROUP).counter(own));
         let metrics = metrics.clone();
-        let thread = spawn(move || {
+        let thread = spawn("kafka", move || {
             while let Ok(offsets) = receiver.recv() {
                 let offsets = receiver.try_iter().last().unwrap_or(offsets);
                 let listed = list(offsets.iter().map(|(id, offset)| (id, Offset::Offset(*offset))));

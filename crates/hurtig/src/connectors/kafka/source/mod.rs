@@ -27,7 +27,10 @@ use reader::Reader;
 use settings::{Client, Pattern, Settings, Topics};
 
 use super::{KafkaConnection, address::Address, invalid};
-use crate::{Boundedness, CheckpointId, Error, JobContext, Result, RuntimeContext, Source};
+use crate::{
+    Boundedness, CheckpointId, Error, JobContext, Result, RuntimeContext, Source,
+    connectors::address_options::AddressOptions,
+};
 
 /// Which topics to read, and from where to where, for
 /// [`Environment::read_kafka`](crate::Environment::read_kafka).
@@ -70,24 +73,18 @@ impl KafkaSource {
     }
 
     /// From `kafka://host:port/topic,topic?option=value`. The options are `pattern`, `start`, `end`,
-    /// `group`, `discovery_ms`, `skip_lost_records` and librdkafka's properties.
+    /// `group`, `discover_every`, `skip_lost_records` and librdkafka's properties.
     pub fn from_address(address: &str) -> Result<Self, Error> {
-        Self::of_address(Address::parse(address)?)
-    }
-
-    pub(super) fn of_address(mut address: Address) -> Result<Self, Error> {
+        let mut address = Address::parse(address)?;
+        let topics = std::mem::take(&mut address.topics);
         let mut position = |name| {
-            let wrong =
-                || invalid(format!("`{name}` in a Kafka address is {}", Position::SPELLINGS));
-            let text = address.take(name);
-            text.map(|text| Position::parse(&text, &address.topics).ok_or_else(wrong)).transpose()
+            address.take_parsed(name, Position::SPELLINGS, |text| Position::parse(text, &topics))
         };
         let (start, end) = (position("start")?, position("end")?);
         let (pattern, group) = (address.take("pattern"), address.take("group"));
-        let discovery = address.take_parsed("discovery_ms", "a number of milliseconds")?;
-        let skips = address.take_parsed("skip_lost_records", "`true` or `false`")?;
-        let (topics, connection) =
-            (std::mem::take(&mut address.topics), address.into_connection()?);
+        let discovery = address.take_duration("discover_every")?;
+        let skips = address.take_flag("skip_lost_records")?;
+        let connection = address.into_connection()?;
         let mut source = match (pattern, topics.is_empty()) {
             (None, false) => Self::new(connection, topics),
             (Some(pattern), true) => Self::matching(connection, &pattern),
@@ -101,9 +98,8 @@ impl KafkaSource {
         source = start.into_iter().fold(source, Self::start_at);
         source = end.into_iter().fold(source, Self::end_at);
         source = group.as_deref().into_iter().fold(source, Self::group);
-        source =
-            discovery.map(Duration::from_millis).into_iter().fold(source, Self::discover_every);
-        Ok(if skips == Some(true) { source.skip_lost_records() } else { source })
+        source = discovery.into_iter().fold(source, Self::discover_every);
+        Ok(if skips { source.skip_lost_records() } else { source })
     }
 
     /// Where the job's first run starts. The default is [`Position::Earliest`]. A restored job goes
@@ -222,5 +218,20 @@ impl Source for Partitions {
         let is_current = *surveyed_after == rt.restored_checkpoint();
         let bookmarks = bookmark::begin(&settings, share, saved, (survey, is_current))?;
         Reader::open((settings, survey), share, (bookmarks, state), rt)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_sets_what_the_methods_do() {
+        let address =
+            "kafka://a:1/t?start=0:7&end=latest&discover_every=1min&skip_lost_records=true";
+        let Settings { start, end, discovery, skips_lost_records, .. } =
+            KafkaSource::from_address(address).unwrap().settings;
+        assert_eq!((start, end), (Position::offsets([("t", 0, 7)]), Some(Position::Latest)));
+        assert_eq!((discovery, skips_lost_records), (Duration::from_secs(60), true));
     }
 }

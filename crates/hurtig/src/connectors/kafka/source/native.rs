@@ -4,7 +4,7 @@
 //! Its errors do not say which topic or offset they are about, its `poll` gives `None` also when the
 //! queue is not empty, it panics on a header's name that is not UTF-8, and it has no topic ids.
 
-#![allow(unsafe_code, reason = "this is a foreign library")]
+#![expect(unsafe_code, reason = "this is a foreign library")]
 
 use std::{
     borrow::Cow,

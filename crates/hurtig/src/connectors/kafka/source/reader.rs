@@ -27,7 +27,6 @@ use super::{
 use crate::{
     CheckpointId, Collector, Error, ErrorKind, OperatorState, OperatorStates, ReadStatus, Result,
     RuntimeContext, SourceContext, SourceReader, StopSignal,
-    basics::time::wall_clock,
     metrics::{Counter, Gauge},
 };
 
@@ -152,7 +151,7 @@ impl Reader {
             }
             let last = messages.iter().rfind(|message| message.error().is_none());
             if let Some(time) = last.map(Message::timestamp).filter(|&time| time != -1) {
-                self.fetch_lag.set(wall_clock().saturating_sub(time));
+                self.fetch_lag.set(jiff::Timestamp::now().as_millisecond().saturating_sub(time));
             }
             Ok(messages.len())
         })

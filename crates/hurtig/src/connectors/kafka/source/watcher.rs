@@ -11,7 +11,7 @@ use std::{
         mpsc::{Receiver, RecvTimeoutError, Sender, channel},
     },
     task::Waker,
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
@@ -24,7 +24,11 @@ use super::{
     partition::Progress,
     position::PartitionId,
 };
-use crate::{Error, ErrorKind, connectors::lock, metrics::MetricGroup};
+use crate::{
+    Error, ErrorKind,
+    connectors::{lock, threads::spawn},
+    metrics::MetricGroup,
+};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -74,7 +78,7 @@ impl Watcher {
         let watch =
             Watch { share, partitions: watched.collect(), metrics, mailbox: Arc::clone(&mailbox) };
         let run = move || watch.run(&Catalog { client: &client, settings: &settings }, &stopped);
-        Ok(Self { mailbox, _stop: stop, thread: spawn(run)? })
+        Ok(Self { mailbox, _stop: stop, thread: spawn("kafka", run)? })
     }
 
     pub(super) fn news(&self, waker: &Waker) -> Result<News, Error> {
@@ -88,11 +92,6 @@ impl Watcher {
     pub(super) fn stop(self) -> JoinHandle<()> {
         self.thread
     }
-}
-
-pub(super) fn spawn(run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
-    let thread = thread::Builder::new().name("hurtig-kafka".into()).spawn(run);
-    thread.map_err(|cause| Error::io("cannot start a thread", cause))
 }
 
 struct Watch {
