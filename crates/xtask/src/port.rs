@@ -4,7 +4,11 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
+use std::ops::Range;
 use std::time::Duration;
+
+/// The tests of clusters take the ports below these, and cannot see that one is claimed.
+const PORTS: Range<u16> = 30_000..32_768;
 
 /// A TCP port below those that the kernel hands out, so that no connection takes it by chance.
 #[derive(Debug)]
@@ -25,7 +29,9 @@ impl Port {
             Some(Self { number, _claim: claim })
         };
         (0..1000)
-            .find_map(|attempt| claim(20_000 + (random.hash_one(attempt) % 12_000) as u16))
+            .find_map(|attempt| {
+                claim(PORTS.start + random.hash_one(attempt) as u16 % PORTS.len() as u16)
+            })
             .expect("no port is free on loopback")
     }
 

@@ -1,6 +1,6 @@
 //! What is written is read back, in order, also across restores.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use hurtig::{
     connectors::{Compression, Csv, FileSink, Format, JsonLines, TextEncoder, TextSource},
@@ -67,9 +67,16 @@ fn a_restored_job_reads_on_with_the_header_and_the_line_numbers() {
                 Format::new().dead_letters_to(letters),
             );
             let (letters, log) = (records.side_output(letters).collect(), seen.clone());
-            let records = records.map(move |own| (log.add(""), own).1).collect();
+            // The first run is slow, so that it cannot end before it is stopped.
+            let (pause, enough) = if stops == 0 { (1, 100) } else { (0, 2_000) };
+            let records = records.map(move |own| {
+                thread::sleep(Duration::from_millis(pause));
+                log.add("");
+                own
+            });
+            let records = records.collect();
             let job = start(env);
-            wait_until("it has read some", || seen.count("") > 2_000 || job.is_finished());
+            wait_until("it has read some", || seen.count("") > enough || job.is_finished());
             job.stop_with_savepoint(scratch.path("saves")).ok();
             let is_finished = wait(job).unwrap().is_finished();
             all.extend(records.take());

@@ -51,7 +51,8 @@ fn a_file_that_is_far_ahead_is_put_aside_and_taken_up_again() {
     struct Timed {
         time: i64,
     }
-    let (scratch, env, rows) = (Scratch::new(), environment(2), 400_000);
+    // More than a file may be ahead, and than the rounds that are read before that is known.
+    let (scratch, env, rows) = (Scratch::new(), environment(2), 600_000);
     for file in 0..2 {
         let times = arrow_array::Int64Array::from_iter_values((0..rows).map(|row| 2 * row + file));
         crate::save(&scratch.path(&format!("in/{file}")), vec![("time", Arc::new(times))], 1 << 20);

@@ -30,12 +30,12 @@ fn a_restored_job_reads_on_from_its_row_at_any_parallelism() {
 fn a_changed_or_removed_file_is_refused_and_a_new_one_is_read() {
     let scratch = Scratch::new();
     let (input, first) = (scratch.path("in"), scratch.path("in/a"));
-    save_readings(&first, 1_000..9_000, 3_000);
+    save_readings(&first, 1_000..59_000, 3_000);
     let original = fs::read(&first).unwrap();
     let mut stages = Stages::of(move |env| readings(env, &input));
     let mut rows = stages.stop_after(30, 2);
 
-    save_readings(&first, 1_000..9_001, 3_000);
+    save_readings(&first, 1_000..59_001, 3_000);
     assert_says(
         stages.finish(2).unwrap_err(),
         "in/a is not the input that it was at the checkpoint: it had",
@@ -48,9 +48,9 @@ fn a_changed_or_removed_file_is_refused_and_a_new_one_is_read() {
     assert_says(stages.finish(2).unwrap_err(), "the file `a` has been removed");
 
     fs::write(&first, original).unwrap();
-    save_readings(&scratch.path("in/b"), 9_000..9_100, 3_000);
+    save_readings(&scratch.path("in/b"), 59_000..59_100, 3_000);
     rows.extend(stages.finish(3).unwrap());
-    assert_same(&rows, &Vec::from_iter((1_000..9_100).map(reading)));
+    assert_same(&rows, &Vec::from_iter((1_000..59_100).map(reading)));
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_watched_folder_gives_each_whole_file_once() {
 
 #[test]
 fn parquet_to_parquet_is_exactly_once_through_kills() {
-    const ROWS: i64 = 20_000;
+    const ROWS: i64 = 60_000;
     if let Some(argument) = child_argument() {
         let (parallelism, folder) = argument.split_once(' ').unwrap();
         let (parallelism, state) = (parallelism.parse().unwrap(), format!("{folder}state"));

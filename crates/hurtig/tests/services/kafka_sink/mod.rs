@@ -4,7 +4,7 @@ pub(crate) mod job;
 mod records;
 pub(crate) mod trials;
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, thread, time::Duration};
 
 use job::serve_as_child;
 use trials::Target;
@@ -42,6 +42,27 @@ fn consume(kafka: &Kafka, topic: &str, format: &str) -> Vec<String> {
     run(kcat.args(["-f", &format!("{format}\n")])).lines().map(str::to_owned).collect()
 }
 
+fn has_open_transaction(kafka: &Kafka, topic: &str, partitions: u32) -> bool {
+    let ends = |isolation: &str| {
+        let mut kcat = kafka.kcat();
+        kcat.args(["-Q", "-X", &format!("isolation.level={isolation}")]);
+        kcat.args((0..partitions).map(|own| format!("-t{topic}:{own}:-1")));
+        sorted(run(&mut kcat).lines().map(str::to_owned))
+    };
+    ends("read_committed") != ends("read_uncommitted")
+}
+
+/// A broker answers a commit before it has ended the transaction in the partitions. So a job may be
+/// over while consumers cannot yet see its last records.
+#[track_caller]
+pub(crate) fn await_transactions(kafka: &Kafka, topic: &str, partitions: u32) {
+    wait_until("the broker ends the transaction", || {
+        let is_open = has_open_transaction(kafka, topic, partitions);
+        thread::sleep(Duration::from_millis(if is_open { 300 } else { 0 }));
+        !is_open
+    });
+}
+
 impl Target for Topic<'_> {
     fn address(&self) -> String {
         let (Self { kafka, name, expires_soon }, user, password) =
@@ -73,20 +94,11 @@ impl Target for Topic<'_> {
     }
 
     fn has_open_transaction(&self) -> bool {
-        let ends = |isolation: &str| {
-            let mut kcat = self.kafka.kcat();
-            kcat.args(["-Q", "-X", &format!("isolation.level={isolation}")]);
-            kcat.args((0..PARTITIONS).map(|own| format!("-t{}:{own}:-1", self.name)));
-            sorted(run(&mut kcat).lines().map(str::to_owned))
-        };
-        ends("read_committed") != ends("read_uncommitted")
+        has_open_transaction(self.kafka, self.name, PARTITIONS)
     }
 
-    fn await_timeout(&self) {
-        wait_until("the broker aborts the transaction", || {
-            std::thread::sleep(std::time::Duration::from_millis(300));
-            !self.has_open_transaction()
-        });
+    fn await_transactions(&self) {
+        await_transactions(self.kafka, self.name, PARTITIONS);
     }
 
     fn remove_markers(&self) {

@@ -7,7 +7,7 @@ use hurtig::connectors::kafka::{
 };
 use xtask::{Kafka, certificates, run_with_input};
 
-use super::{KAFKA, consume};
+use super::{KAFKA, await_transactions, consume};
 use crate::support::*;
 
 fn checkpointed(scratch: &Scratch) -> hurtig::Environment {
@@ -51,6 +51,7 @@ fn whole_records_keep_their_nulls_headers_and_timestamps() {
         let (env, sink) = (checkpointed(&scratch), sink(topic).guarantee(guarantee));
         env.from_elements(records.clone()).sink_to("out", sink.whole_records(Text, Bytes));
         run(env);
+        await_transactions(&KAFKA, topic, 1);
         let expected = ["1 5 1700000000001 a=1,b=NULL,a=2", "-1 0 2 ", "0 -1 3 "];
         assert_eq!(consume(&KAFKA, topic, "%K %S %T %h"), expected);
         assert_eq!(consume(&KAFKA, topic, "%k=%s")[0], "k=v\t\"ø");
@@ -76,6 +77,7 @@ fn two_sinks_and_two_jobs_share_a_topic() {
         start(env)
     });
     jobs.into_iter().for_each(|job| drop(wait(job).unwrap()));
+    await_transactions(&KAFKA, "shared", 2);
     assert_eq!(sorted(consume(&KAFKA, "shared", "%s")), [r#"["a",1]"#, r#"["a",1]"#, "b", "b"]);
 }
 
@@ -129,6 +131,7 @@ fn a_record_that_only_the_broker_rejects_can_be_skipped() {
     assert_says(job("").unwrap_err(), "`skip_rejected`");
     assert!(consume(&KAFKA, "strict", "%s").is_empty());
     job("&skip_rejected=true").unwrap();
+    await_transactions(&KAFKA, "strict", 1);
     assert_eq!(consume(&KAFKA, "strict", "%s"), ["x", "xx"]);
 }
 

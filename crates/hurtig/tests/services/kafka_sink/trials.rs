@@ -14,7 +14,9 @@ use super::job::Run;
 use crate::support::*;
 
 const OFTEN: &str = "--state-dir @state -D execution.checkpointing.interval=50ms";
-const SLOW: &str = "--pace 4";
+/// A thousand records a second for each worker, so that the input lasts until the test has stopped
+/// the job. It needs a `-p` beside it, or a machine with many cores would be through at once.
+const SLOW: &str = "--pace 1";
 
 /// A new topic or table, as an independent client sees it.
 pub(crate) trait Target {
@@ -25,8 +27,8 @@ pub(crate) trait Target {
     /// The committed keys and counts, each key's in their order.
     fn rows(&self) -> Vec<(u64, u64)>;
     fn has_open_transaction(&self) -> bool;
-    /// Waits until the server has given up on that.
-    fn await_timeout(&self);
+    /// Waits until the server has completed that, or given up on it.
+    fn await_transactions(&self);
     fn remove_markers(&self);
 
     /// Checks that nothing is missing, repeated or out of order so far. Returns how much there is.
@@ -39,6 +41,13 @@ pub(crate) trait Target {
             assert_eq!(count, *expected, "for key {key}");
         }
         counts.values().sum()
+    }
+
+    /// Likewise, for all that a job has committed before it ended.
+    #[track_caller]
+    fn check_all(&self) -> u64 {
+        self.await_transactions();
+        self.check()
     }
 
     #[track_caller]
@@ -90,7 +99,7 @@ pub(crate) fn kills_and_rescales(target: &impl Target) {
     target.await_more(&mut process);
     stop_when(&mut process, "a transaction is open", || target.has_open_transaction());
     process.kill();
-    target.await_timeout();
+    target.await_transactions();
     for file in files_under(run.scratch.path("state")) {
         let bytes = fs::read(file.path()).unwrap();
         assert!(!String::from_utf8_lossy(&bytes).contains(target.password()), "{file:?}");
@@ -102,9 +111,9 @@ pub(crate) fn kills_and_rescales(target: &impl Target) {
     }
     let log = succeeds(Process::start(run.command(OFTEN).env("RUST_LOG", "debug")));
     assert!(log.contains("restoring") && !log.contains(target.password()), "{log}");
-    assert_eq!((target.check(), logs(&run)), (run.records, 0));
+    assert_eq!((target.check_all(), logs(&run)), (run.records, 0));
     succeeds(run.start(OFTEN));
-    assert_eq!(target.check(), run.records);
+    assert_eq!(target.check_all(), run.records);
 }
 
 /// The one checkpoint takes several transactions. The markers are then lost too.
@@ -119,39 +128,40 @@ pub(crate) fn a_kill_in_mid_delivery(target: &impl Target) {
     process.kill();
     assert!(target.check() < run.records);
     succeeds(run.start(flags));
-    assert_eq!(target.check(), run.records);
+    assert_eq!(target.check_all(), run.records);
 
     target.remove_markers();
     succeeds(run.start(flags));
-    assert_eq!(target.check(), run.records, "the receipt shows that all was delivered");
+    assert_eq!(target.check_all(), run.records, "the receipt shows that all was delivered");
 }
 
 pub(crate) fn doubts_are_refused(target: &impl Target) {
     let run = Run::new(target.address(), 50_000);
-    let mut process = run.start(&format!("{OFTEN} {SLOW} -D state.savepoints.dir=@saved"));
+    let mut process = run.start(&format!("{OFTEN} {SLOW} -p 2 -D state.savepoints.dir=@saved"));
     target.await_more(&mut process);
     process.signal("TERM");
     succeeds(process);
-    let (saved, name) = (target.check(), names(run.scratch.path("saved")).remove(0));
+    let (saved, name) = (target.check_all(), names(run.scratch.path("saved")).remove(0));
 
-    assert_eq!(run.start(&format!("{OFTEN} {SLOW} --die-at 1")).finish().code, None);
+    assert_eq!(run.start(&format!("{OFTEN} {SLOW} -p 2 --die-at 1")).finish().code, None);
     target.remove_markers();
     assert_says(run.start(OFTEN).finish().failure(), "unknown how much");
-    assert_eq!(target.check(), saved);
+    assert_eq!(target.check_all(), saved);
     succeeds(run.start(&format!("{OFTEN} &force_resume=true")));
-    assert_eq!(target.check(), run.records);
+    assert_eq!(target.check_all(), run.records);
 
     let older = format!("--state-dir @other -s @saved/{name}");
     assert_says(run.start(&older).finish().failure(), "has output from after checkpoint");
-    assert_eq!(target.check(), run.records);
+    assert_eq!(target.check_all(), run.records);
     succeeds(run.start(&format!("{older} &force_resume=true")));
+    target.await_transactions();
     assert_eq!(target.rows().len() as u64, 2 * run.records - saved);
 }
 
 /// The copy of the state directory lets both believe that the job is theirs.
 pub(crate) fn a_process_that_hangs_is_fenced(target: &impl Target) {
     let run = Run::new(target.address(), 50_000);
-    let mut zombie = run.start(&format!("{OFTEN} {SLOW}"));
+    let mut zombie = run.start(&format!("{OFTEN} {SLOW} -p 2"));
     target.await_more(&mut zombie);
     stop_when(&mut zombie, "a transaction is open", || target.has_open_transaction());
     let [state, copy] = ["state", "copy"].map(|name| run.scratch.path(name));
@@ -159,7 +169,7 @@ pub(crate) fn a_process_that_hangs_is_fenced(target: &impl Target) {
     succeeds(run.start("--state-dir @copy"));
     zombie.signal("CONT");
     assert_says(zombie.finish().failure(), "a copy of the job has written there");
-    assert_eq!(target.check(), run.records);
+    assert_eq!(target.check_all(), run.records);
 }
 
 pub(crate) fn a_cluster_with_its_state_in_a_store(
@@ -167,14 +177,14 @@ pub(crate) fn a_cluster_with_its_state_in_a_store(
     store: &str,
     variables: &[(&str, String)],
 ) {
-    let (run, hosts) = (Run::new(target.address(), 60_000), Hosts::new(2));
+    let (run, hosts) = (Run::new(target.address(), 100_000), Hosts::new(2));
     let start = |index: usize, more: &str| {
         let state = format!("--state-dir {store}/state");
         let place = format!("--hosts {} --process-index {index}", hosts.0.join(","));
         let flags = format!("{state} -D execution.checkpointing.interval=100ms {place} {more}");
         Process::start(run.command(&flags).envs(variables.iter().cloned()))
     };
-    let slow = "--pace 2 -p 2";
+    let slow = &format!("{SLOW} -p 2");
     let (mut first, second) = (start(0, slow), start(1, slow));
     target.await_more(&mut first);
     second.kill();
@@ -184,7 +194,7 @@ pub(crate) fn a_cluster_with_its_state_in_a_store(
     first.kill();
     second.kill();
     all_succeed(vec![start(0, "-p 1"), start(1, "-p 1")]);
-    assert_eq!(target.check(), run.records);
+    assert_eq!(target.check_all(), run.records);
 }
 
 /// Unchecked, the job would stage or queue a gigabyte. `other` gets a job without a state directory.
@@ -192,11 +202,11 @@ pub(crate) fn an_outage(target: &impl Target, other: &impl Target) {
     let runs = [target.address(), other.address()].map(|address| Run::new(address, 1_000_000));
     let flags = "--padding 1000 -p 2 --pace 20";
     let mut logged = runs[0].start(&format!("{OFTEN} {flags}"));
-    let mut direct = runs[1].start(&format!("{flags} --endless"));
     target.await_more(&mut logged);
-    other.await_more(&mut direct);
-
     stop_when(&mut logged, "a transaction is open", || target.has_open_transaction());
+    // Only now, or it would read on for as long as that takes.
+    let mut direct = runs[1].start(&format!("{flags} --endless"));
+    other.await_more(&mut direct);
     target.server().kill();
     logged.signal("CONT");
     let (mut read, mut since) = ([0; 2], Instant::now());
@@ -207,8 +217,7 @@ pub(crate) fn an_outage(target: &impl Target, other: &impl Target) {
         }
         since.elapsed() > Duration::from_secs(2)
     });
-    let size = |file: walkdir::DirEntry| file.metadata().unwrap().len();
-    let staged = files_under(runs[0].scratch.path("state")).map(size).sum::<u64>() >> 20;
+    let staged = bytes_under(runs[0].scratch.path("state")) >> 20;
     let peaks = runs.each_ref().map(|run| run.status().1);
     println!("read {read:?} records, staged {staged} MiB, and had {peaks:?} MiB at most");
     assert!(read.iter().all(|&own| own < 500_000) && staged < 200);
@@ -221,7 +230,7 @@ pub(crate) fn an_outage(target: &impl Target, other: &impl Target) {
     direct.kill();
     logged.signal("TERM");
     assert!(!succeeds(logged).contains(target.password()));
-    assert!(target.check() > read[0] && other.check() > 0);
+    assert!(target.check_all() > read[0] && other.check() > 0);
 }
 
 /// The job's own thread is in the sink's commit by then.

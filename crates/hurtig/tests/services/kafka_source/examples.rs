@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use xtask::Postgres;
 
 use super::*;
+use crate::kafka_sink::await_transactions;
 
 fn address(topic: &str) -> String {
     format!("kafka://{}/{topic}", KAFKA.address())
@@ -39,6 +40,9 @@ fn lines_rules_and_dead_letters_go_through_kafka_with_a_password_from_the_enviro
     assert!(refusal.contains("invalid credentials") && !refusal.contains("hunter2"), "{refusal}");
     let ending = Process::start(job.env("PASS", Kafka::PASSWORD)).finish();
     assert!(ending.code == Some(0) && !ending.stderr.contains(Kafka::PASSWORD), "{ending:?}");
+    for topic in ["rewarded", "rejected"] {
+        await_transactions(&KAFKA, topic, 1);
+    }
     assert_eq!(consume("rewarded"), ["1 Ada"]);
     let [letter] = consume("rejected").try_into().unwrap();
     assert!(
@@ -94,13 +98,7 @@ fn fraud_rules_alerts_once_through_kills_rescales_and_a_cluster() {
     produce("rules", 0, [r#"{"id":"large","limit":2000}"#]);
     produce("transactions", 2, ["\0"]);
     let (state, input) = (Scratch::new(), address("transactions?group=fraud"));
-    let table = |name| {
-        format!(
-            "{}{}table={name}",
-            postgres.url(),
-            if postgres.url().contains('?') { '&' } else { '?' }
-        )
-    };
+    let table = |name| format!("{}?table={name}", postgres.url());
     let launch = |layout: &[&str]| {
         let mut job = command("fraud_rules", layout);
         job.args(["--input", &input, "--rules", &address("rules"), "--output", &table("alerts")]);

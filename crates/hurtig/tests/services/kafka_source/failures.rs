@@ -10,12 +10,12 @@ use super::*;
 #[test]
 fn a_wrong_address_password_certificate_or_topic_is_named() {
     let files = xtask::certificates();
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = ClosedPort::new();
     let plain = KafkaConnection::new(&KAFKA.address());
     let sasl = KafkaConnection::new(&KAFKA.sasl_address()).tls_authority(&files.ca);
     let tls = KafkaConnection::new(&KAFKA.tls_address());
     for (connection, expected) in [
-        (closed.to_string().into(), "Connection refused"),
+        (format!("{HOST}:{}", closed.port()).into(), "Connection refused"),
         (sasl.clone().sasl(Sasl::Plain, Kafka::USER, "hunter2"), "Invalid username or password"),
         (sasl.sasl(Sasl::ScramSha512, Kafka::USER, "hunter2"), "invalid credentials"),
         (tls.clone().tls_authority(&files.other_ca), "certificate verify failed"),

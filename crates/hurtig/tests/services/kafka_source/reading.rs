@@ -145,7 +145,7 @@ fn metrics_have_the_names_and_meanings_of_flinks_connector() {
             && values("KafkaSourceReader_commitsSucceeded")[0] > 0
     });
     assert_eq!([of_partition("currentOffset"), of_partition("pendingRecords")], [[2], [0]]);
-    let totals = ["pendingRecords", "numRecordsIn", "numRecordsInErrors"].map(|name| values(name));
+    let totals = ["pendingRecords", "numRecordsIn", "numRecordsInErrors"].map(values);
     assert_eq!((&*totals[0], totals[1][0], &*totals[2]), (&[0][..], 3, &[3][..]));
     assert!(values("currentFetchEventTimeLag")[0] > 1_000_000_000_000);
     cancel(job);

@@ -96,7 +96,8 @@ fn a_broker_that_is_down_makes_no_partition_idle_and_is_read_again_when_it_is_ba
     put("-p0", &[1_000, 50_000]);
     put("-p1", &[1_000]);
     let source = KafkaSource::new(kafka.address(), ["restarted"]).group("restarted");
-    let (env, idleness) = (environment(2), Duration::from_secs(5));
+    // It must outlast the three seconds in which a silent broker is noticed, and a slow kill.
+    let (env, idleness) = (environment(2), Duration::from_secs(10));
     let counts = count_seconds(timed(&env, source.clone(), idleness));
     let other = environment(2);
     let early = count_seconds(timed(&other, source, OFTEN));

@@ -69,8 +69,8 @@ impl Target for Counts<'_> {
         !self.query(&format!("SELECT 1 FROM pg_stat_activity WHERE {own}")).is_empty()
     }
 
-    fn await_timeout(&self) {
-        wait_until("the server rolls back", || !self.has_open_transaction());
+    fn await_transactions(&self) {
+        wait_until("the server ends the transaction", || !self.has_open_transaction());
     }
 
     fn remove_markers(&self) {
@@ -120,10 +120,10 @@ fn a_job_that_gives_up_on_a_server_delivers_in_its_next_run() {
     let postgres = Postgres::start();
     let targets = ["signalled", "impatient"].map(|schema| Counts::on(&postgres, schema));
     let runs = targets.each_ref().map(|counts| Run::new(counts.address(), 60_000));
-    let flags = "--state-dir @state -D execution.checkpointing.interval=50ms";
+    let flags = "--state-dir @state -D execution.checkpointing.interval=50ms -p 2";
     let mut signalled = runs[0].start(&format!("{flags} --pace 1"));
     let mut impatient =
-        runs[1].start(&format!("{flags} --pace 1 &retry_seconds=1 -D restart-strategy.type=none"));
+        runs[1].start(&format!("{flags} --pace 1 &retry_for=1s -D restart-strategy.type=none"));
     targets[0].await_more(&mut signalled);
     targets[1].await_more(&mut impatient);
     postgres.kill();
@@ -159,7 +159,7 @@ fn an_upsert_ends_with_the_last_record_of_each_key_however_the_job_runs() {
     let run = Run::new(counts.address() + "&key=key", 40_000);
     let expected = Vec::from_iter((0..KEYS).map(|key| (key, run.records / KEYS)));
     let resumable = "--state-dir @state -D execution.checkpointing.interval=20ms -p 3";
-    assert_eq!(run.start(&format!("{resumable} --pace 4 --die-at 3")).finish().code, None);
+    assert_eq!(run.start(&format!("{resumable} --pace 1 --die-at 3")).finish().code, None);
     for flags in [resumable, "-p 3", "-p 3 --endless"] {
         let ending = run.start(flags).finish();
         assert_eq!(ending.code, Some(0), "{}", ending.stderr);

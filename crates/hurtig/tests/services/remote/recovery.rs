@@ -160,7 +160,7 @@ fn a_job_survives_a_restart_of_hdfs() {
 fn a_second_job_is_refused_and_one_that_hangs_is_replaced() {
     let mut sums = Sums::new(Store::s3("replacing"));
     let start = |sums: &Sums, machine| {
-        Process::start(sums.command(2, machine).args(["-D", "heartbeat.timeout=3s"]))
+        Process::start(sums.command(2, machine).args(["-D", "heartbeat.timeout=6s"]))
     };
     sums.add_file();
     let mut first = start(&sums, "a");
