@@ -124,7 +124,7 @@ impl<'a> Input<'a> {
     pub fn is_endless(&self) -> bool {
         #[cfg(feature = "kafka")]
         if let Some((Service::Kafka, address)) = self.service() {
-            return self.kafka(address).is_ok_and(|(source, _)| source.is_live());
+            return self.kafka(address).is_ok_and(|(source, _)| source.is_endless());
         }
         self.text().is_endless()
     }

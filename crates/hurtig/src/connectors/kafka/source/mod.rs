@@ -147,7 +147,7 @@ impl KafkaSource {
     }
 
     /// Whether it has no end.
-    pub fn is_live(&self) -> bool {
+    pub fn is_endless(&self) -> bool {
         self.settings.end.is_none()
     }
 }
