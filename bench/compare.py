@@ -33,7 +33,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--peers",
         default=",".join(peers.USUAL_PEERS),
-        help="default: %(default)s; there is also flink-built-in",
+        help="default: %(default)s; there are also flink-built-in, plain and plain-mimalloc",
     )
     parser.add_argument(
         "--subject", metavar="COMMAND", help="run this instead of hurtig; '' for none"
@@ -84,7 +84,8 @@ def measure(case: Case, program: str, command: list[str]) -> Run | None:
 
 def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[str]]:
     """Runs the programs in turns, so that a slow spell hits them alike. Also lists any problems."""
-    commands = {peer: peers.command(peer, case) for peer in options.peers if peer in case.peers}
+    offered = [*case.peers, *peers.PLAIN_PEERS]
+    commands = {peer: peers.command(peer, case) for peer in options.peers if peer in offered}
     if subject := subject_command(options, case):
         commands[options.subject_name] = subject
     words = arguments(case, options)

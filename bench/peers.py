@@ -16,7 +16,9 @@ from nexmark_cases import EVENTS_PER_SECOND, NEXMARK_CASES
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("BENCH_CACHE") or Path(tempfile.gettempdir(), "hurtig-bench")).resolve()
 USUAL_PEERS = ["loop", "renoir", "flink", "flink-dataset"]
-PEERS = [*USUAL_PEERS, "flink-built-in"]
+# They are offered every case, and say which they lack.
+PLAIN_PEERS = ["plain", "plain-mimalloc"]
+PEERS = [*USUAL_PEERS, "flink-built-in", *PLAIN_PEERS]
 NEXMARK_WRITER = HERE.parent / "crates/hurtig-bench/src/bin/hurtig-nexmark/generate.rs"
 
 FLINK_VERSION = "2.3.0"
@@ -39,6 +41,8 @@ SHORT_LIVED_STATE = {"timeout", "session", "interval-join"}
 
 def command(peer: str, case: Case) -> list[str]:
     """The words that start a peer, which is built first if need be."""
+    if peer in PLAIN_PEERS:
+        return [hurtig(f"hurtig-{peer}", "--features=tools")]
     if not peer.startswith("flink"):
         return [rust_program(peer)]
     young = "-Xmn2g" if case.workload in SHORT_LIVED_STATE else "-Xmn256m"
@@ -91,8 +95,8 @@ def rust_programs() -> Path:
 
 
 @cache
-def hurtig(program: str = "hurtig-bench") -> str:
-    only = ("--bin", program)
+def hurtig(program: str = "hurtig-bench", *options: str) -> str:
+    only = ("--bin", program, *options)
     return str(cargo_build(HERE.parent, "hurtig-bench", HERE.parent / "target", *only) / program)
 
 

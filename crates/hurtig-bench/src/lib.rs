@@ -12,10 +12,18 @@ pub fn run<T: tally::Output>(
     args: &Args,
     build: impl FnOnce(&Environment) -> Stream<T>,
 ) -> Result<JobResult> {
+    run_with_config(args, Config::new(), build)
+}
+
+/// The same, with `config` for all that the command line leaves open.
+pub fn run_with_config<T: tally::Output>(
+    args: &Args,
+    mut config: Config,
+    build: impl FnOnce(&Environment) -> Stream<T>,
+) -> Result<JobResult> {
     if args.processes > 1 && args.checkpoint_ms > 0 {
         unsupported("checkpoints in several processes, each of which would make its own folder");
     }
-    let mut config = Config::new();
     let state_dir = (args.checkpoint_ms > 0).then(tempfile::tempdir).transpose()?;
     if args.disk {
         config.set("state.backend.type", "disk")?;
