@@ -175,7 +175,7 @@ fn a_lost_process_costs_a_socket_its_last_lines_or_ends_the_job() {
         let mut input = server.accept();
         input.send("a 1\n");
         wait_until("there is a checkpoint", || {
-            names(&state).iter().any(|own| own == "checkpoint-1")
+            names(&state).iter().any(|own| own.starts_with("checkpoint-"))
         });
         processes.remove(1).kill();
         if strategy.ends_with("none") {

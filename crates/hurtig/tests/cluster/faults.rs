@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, env, process::Command, thread, time::Duration};
 
 use crate::{
-    sums::{Backend, Sums, input},
+    sums::{Backend, Sums, input, with_enough_lines},
     support::*,
 };
 
@@ -37,10 +37,15 @@ fn nothing_is_lost_or_repeated_when_processes_die_or_hang() {
 #[test]
 fn a_process_that_hangs_is_noticed_and_waited_for() {
     for hung in [0, 2] {
-        let (mut job, hosts) = (Sums::new(&input(LINES)), Hosts::new(PROCESSES));
-        let mut processes = hosts.start_all(|_| command_of(&job, Backend::Memory));
-        wait_until("a file is committed", || !committed_files(job.scratch.path("out")).is_empty());
-        processes[hung].signal("STOP");
+        let (mut job, hosts, mut processes) = with_enough_lines(LINES, |lines| {
+            let (job, hosts) = (Sums::new(&input(lines)), Hosts::new(PROCESSES));
+            let processes = hosts.start_all(|_| command_of(&job, Backend::Memory));
+            wait_until("a file is committed", || {
+                !committed_files(job.scratch.path("out")).is_empty()
+            });
+            processes[hung].signal("STOP");
+            job.midway().map(|()| (job, hosts, processes))
+        });
         processes[1].wait_for_log(&format!("process {hung} at {}", hosts.0[hung]));
         processes[hung].signal("CONT");
         all_succeed(processes);

@@ -1,11 +1,11 @@
 //! Stopping, saving and resuming a cluster, also as another one.
 
-use std::{collections::BTreeMap, fs, path::Path, process::Command, time::Duration};
+use std::{collections::BTreeMap, fs, path::Path, process::Command, thread, time::Duration};
 
 use hurtig::{ErrorKind, connectors::FileSink, prelude::*};
 
 use crate::{
-    sums::{Backend, Sums, input},
+    sums::{Backend, Sums, input, with_enough_lines},
     support::*,
 };
 
@@ -22,43 +22,67 @@ fn start_and_commit(job: &Sums, hosts: &Hosts, command: impl Fn() -> Command) ->
     processes
 }
 
+/// Waits for more than so many files. `None` if a process ends first.
+fn await_files(folder: String, count: usize, processes: &mut [Process]) -> Option<()> {
+    let has_them = || committed_files(&folder).len() > count;
+    wait_until("files are committed", || {
+        has_them() || processes.iter_mut().any(Process::has_ended)
+    });
+    has_them().then_some(())
+}
+
 #[test]
 fn a_job_resumes_on_any_number_of_processes() {
-    let mut job = Sums::new(&input(LINES));
-    for (processes, workers, backend) in [
-        (3, 1, Backend::Memory),
-        (2, 2, Backend::Disk),
-        (1, 3, Backend::Memory),
-        (4, 1, Backend::Disk),
-    ] {
-        drop(start_and_commit(&job, &Hosts::new(processes), || job.command(workers, backend)));
-        assert!(job.check() < LINES, "the job ended too soon");
-    }
-    all_succeed(Hosts::new(2).start_all(|_| job.command(1, Backend::Memory)));
-    job.check_complete();
+    with_enough_lines(LINES, |lines| {
+        let mut job = Sums::new(&input(lines));
+        for (processes, workers, backend) in [
+            (3, 1, Backend::Memory),
+            (2, 2, Backend::Disk),
+            (1, 3, Backend::Memory),
+            (4, 1, Backend::Disk),
+        ] {
+            drop(start_and_commit(&job, &Hosts::new(processes), || job.command(workers, backend)));
+            job.check();
+            job.midway()?;
+        }
+        all_succeed(Hosts::new(2).start_all(|_| job.command(1, Backend::Memory)));
+        job.check_complete();
+        Some(())
+    });
+}
+
+/// For processes that have been signalled. After the job's end, that has its usual effect.
+#[track_caller]
+fn stop_midway(job: &mut Sums, mut processes: Vec<Process>) -> Option<()> {
+    wait_until("they end", || processes.iter_mut().all(Process::has_ended));
+    job.midway()?;
+    all_succeed(processes);
+    job.check();
+    Some(())
 }
 
 #[test]
 fn signals_stop_the_cluster_or_let_one_process_leave() {
-    let (mut job, hosts) = (Sums::new(&input(LINES)), Hosts::new(3));
-    let command = |job: &Sums| job.command(1, Backend::Memory);
-    for (signal, targets) in [("INT", 1..2), ("TERM", 0..3)] {
-        let processes = start_and_commit(&job, &hosts, || command(&job));
-        processes[targets].iter().for_each(|process| process.signal(signal));
+    with_enough_lines(LINES, |lines| {
+        let (mut job, hosts) = (Sums::new(&input(lines)), Hosts::new(3));
+        let command = |job: &Sums| job.command(1, Backend::Memory);
+        for (signal, targets) in [("INT", 1..2), ("TERM", 0..3)] {
+            let processes = start_and_commit(&job, &hosts, || command(&job));
+            processes[targets].iter().for_each(|process| process.signal(signal));
+            stop_midway(&mut job, processes)?;
+        }
+        let mut processes = start_and_commit(&job, &hosts, || command(&job));
+        for index in [2, 0] {
+            processes[index].signal("TERM");
+            stop_midway(&mut job, vec![processes.remove(index)])?;
+            let before = commits(&job);
+            processes.insert(index, hosts.start(command(&job), index));
+            wait_until("the job goes on", || commits(&job) > before);
+        }
         all_succeed(processes);
-        assert!(job.check() < LINES, "the job ended before the signal");
-    }
-    let mut processes = start_and_commit(&job, &hosts, || command(&job));
-    for index in [2, 0] {
-        processes[index].signal("TERM");
-        all_succeed(vec![processes.remove(index)]);
-        let before = commits(&job);
-        assert!(job.check() < LINES, "the job ended before the signal");
-        processes.insert(index, hosts.start(command(&job), index));
-        wait_until("the job goes on", || commits(&job) > before);
-    }
-    all_succeed(processes);
-    job.check_complete();
+        job.check_complete();
+        Some(())
+    });
 }
 
 #[test]
@@ -90,40 +114,50 @@ fn shake_off_lock(folder: &str) {
 
 #[test]
 fn a_cluster_that_was_replaced_while_it_hung_can_change_nothing() {
-    let mut job = Sums::new(&input(LINES));
-    let command = |job: &Sums| {
-        let mut command = job.command(1, Backend::Memory);
-        command.args(["-D", "heartbeat.timeout=10min"]);
-        command
-    };
-    let signal = |processes: &[Process], name| processes.iter().for_each(|own| own.signal(name));
-    let old = start_and_commit(&job, &Hosts::new(2), || command(&job));
-    signal(&old, "STOP");
-    ["state", "out"].into_iter().for_each(|name| shake_off_lock(&job.scratch.path(name)));
-    let new = start_and_commit(&job, &Hosts::new(3), || command(&job));
-    let after_recovery = commits(&job);
-    wait_until("it has a checkpoint of its own", || commits(&job) > after_recovery + 6);
-    signal(&new, "STOP");
+    with_enough_lines(LINES, |lines| {
+        let mut job = Sums::new(&input(lines));
+        let command = |job: &Sums| {
+            let mut command = job.command(1, Backend::Memory);
+            command.args(["-D", "heartbeat.timeout=10min"]);
+            command
+        };
+        let signal =
+            |processes: &[Process], name| processes.iter().for_each(|own| own.signal(name));
+        let old = start_and_commit(&job, &Hosts::new(2), || command(&job));
+        signal(&old, "STOP");
+        job.midway()?;
+        ["state", "out"].into_iter().for_each(|name| shake_off_lock(&job.scratch.path(name)));
+        let mut new = start_and_commit(&job, &Hosts::new(3), || command(&job));
+        // Then it has a checkpoint of its own.
+        await_files(job.scratch.path("out"), commits(&job) + 6, &mut new)?;
+        signal(&new, "STOP");
+        job.midway()?;
 
-    let published = |job: &Sums| {
-        let visible = |name| committed_files(job.scratch.path(name));
-        [visible("state"), visible("out")]
-    };
-    let before = published(&job);
-    signal(&old, "CONT");
-    for ending in finish_all(old) {
-        assert_says(ending.failure(), "another process has taken");
-    }
-    assert_eq!(published(&job), before);
-    signal(&new, "CONT");
-    all_succeed(new);
-    job.check_complete();
+        let published = |job: &Sums| {
+            let visible = |name| committed_files(job.scratch.path(name));
+            [visible("state"), visible("out")]
+        };
+        let before = published(&job);
+        signal(&old, "CONT");
+        for ending in finish_all(old) {
+            assert_says(ending.failure(), "another process has taken");
+        }
+        assert_eq!(published(&job), before);
+        signal(&new, "CONT");
+        all_succeed(new);
+        job.check_complete();
+        Some(())
+    });
 }
 
 /// Numbers up to `end`, summed by key, with a count and two kinds of output.
 fn sums(member: &Member, env: &Environment, end: u64) -> Counter {
     let count = env.counter("count");
-    let numbers = env.generate(move |index, all| (index as u64..end).step_by(all));
+    // A job that is to be stopped takes minutes, so that it cannot end first.
+    let pause = Duration::from_micros(if member.task == "save" { 500 } else { 0 });
+    let numbers = env.generate(move |index, all| {
+        (index as u64..end).step_by(all).inspect(move |_| thread::sleep(pause))
+    });
     let sums = numbers.key_by(|n| n % 1_000).process("count", move |rt| {
         let seen = rt.value_state::<u64>("seen")?;
         Ok(each_keyed(move |n: u64, ctx: &mut KeyedContext<u64>, out| {
@@ -186,24 +220,27 @@ fn any_process_can_stop_the_job_with_a_savepoint_that_fewer_restore() {
 #[test]
 fn accumulators_and_both_file_sinks_are_exact_after_kills() {
     let Some(member) = Member::current() else {
-        let (scratch, hosts) = (Scratch::new(), Hosts::new(3));
-        let mut processes = Member::start_all(&hosts, "", &scratch);
-        let commits = || committed_files(scratch.path("files")).len();
-        for index in [1, 0, 2, 0, 1] {
-            let before = commits();
-            wait_until("a file is committed", || commits() > before + 3);
-            processes.remove(index).kill();
-            processes.insert(index, Member::start(&hosts, index, "", &scratch));
-        }
-        all_succeed(processes);
-        return assert_counted(&scratch, 2 * LINES);
+        return with_enough_lines(2 * LINES, |lines| {
+            let (scratch, hosts, task) = (Scratch::new(), Hosts::new(3), &lines.to_string());
+            let mut processes = Member::start_all(&hosts, task, &scratch);
+            for index in [1, 0, 2, 0, 1] {
+                let before = committed_files(scratch.path("files")).len();
+                await_files(scratch.path("files"), before + 3, &mut processes)?;
+                processes.remove(index).kill();
+                processes.insert(index, Member::start(&hosts, index, task, &scratch));
+            }
+            all_succeed(processes);
+            assert_counted(&scratch, lines);
+            Some(())
+        });
     };
     let state = member.path("state");
     let settings =
         [("execution.checkpointing.dir", &*state), ("execution.checkpointing.interval", "20ms")];
     let env = member.environment(1, &settings);
-    let count = sums(&member, &env, 2 * LINES);
-    assert_eq!(run(env).accumulator(count), 2 * LINES as i64);
+    let lines = member.task.parse().unwrap();
+    let count = sums(&member, &env, lines);
+    assert_eq!(run(env).accumulator(count), lines as i64);
 }
 
 #[test]
@@ -239,17 +276,21 @@ fn any_process_can_drain_or_cancel_the_job() {
 
 #[test]
 fn survivors_outlive_a_replacement_that_is_refused() {
-    let (mut job, hosts) = (Sums::new(&input(LINES)), Hosts::new(2));
-    let command = || job.command(1, Backend::Memory);
-    let mut processes = start_and_commit(&job, &hosts, command);
-    processes.remove(0).kill();
-    let lock = fs::File::open(job.scratch.path("state")).unwrap();
-    lock.lock().unwrap();
-    assert_says(hosts.start(command(), 0).finish().failure(), "another job is using");
-    lock.unlock().unwrap();
-    processes.push(hosts.start(command(), 0));
-    all_succeed(processes);
-    job.check_complete();
+    with_enough_lines(LINES, |lines| {
+        let (mut job, hosts) = (Sums::new(&input(lines)), Hosts::new(2));
+        let command = || job.command(1, Backend::Memory);
+        let mut processes = start_and_commit(&job, &hosts, command);
+        processes.remove(0).kill();
+        job.midway()?;
+        let lock = fs::File::open(job.scratch.path("state")).unwrap();
+        lock.lock().unwrap();
+        assert_says(hosts.start(command(), 0).finish().failure(), "another job is using");
+        lock.unlock().unwrap();
+        processes.push(hosts.start(command(), 0));
+        all_succeed(processes);
+        job.check_complete();
+        Some(())
+    });
 }
 
 /// Its transactions are its records, and a commit writes them to a file named after the checkpoint.
