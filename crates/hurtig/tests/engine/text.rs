@@ -209,3 +209,36 @@ fn fields_says_which_field_is_wrong() {
     assert_eq!(message("a 256"), "field 2, `256`: number too large to fit in target type");
     assert_says(message(&format!("a {}", "å".repeat(99))), &format!("`{}…`", "å".repeat(60)));
 }
+
+#[test]
+fn a_function_of_lines_takes_part_in_checkpoints() {
+    struct Note(Log);
+
+    impl ProcessFunction<&str> for Note {
+        type Out = ();
+
+        fn process_element(&mut self, _: &str, _: &mut Context, _: &mut Collector<()>) -> Result {
+            Ok(())
+        }
+
+        fn snapshot_state(&mut self, _: CheckpointId, _: &mut Context) -> Result {
+            self.0.add("snapshot");
+            Ok(())
+        }
+
+        fn checkpoint_complete(&mut self, _: CheckpointId, _: &mut Context) -> Result {
+            self.0.add("complete");
+            Ok(())
+        }
+    }
+
+    let (scratch, server, log) = (Scratch::new(), Server::new(), Log::default());
+    let env = configured(1, &[("execution.checkpointing.dir", &scratch.path("state"))]);
+    let (text, own) = (env.read_text(TextSource::socket(&server.address())), log.clone());
+    text.process("note", move |_| Ok(Note(own.clone()))).discard();
+    let job = start(env);
+    job.checkpoint().unwrap();
+    assert!(log.count("snapshot") > 0);
+    wait_until("the function hears of the checkpoint", || log.count("complete") > 0);
+    cancel(job);
+}

@@ -7,7 +7,7 @@ use super::{
     runs::{self, Run},
 };
 use crate::{
-    Collector, Context, DeadLetter, Origin, ProcessFunction, Result, SideOutput,
+    CheckpointId, Collector, Context, DeadLetter, Origin, ProcessFunction, Result, SideOutput,
     connectors::formats::Layout,
 };
 
@@ -87,6 +87,14 @@ where
 
     fn finish(&mut self, ctx: &mut Context, out: &mut Collector<T>) -> Result {
         self.lines.function.finish(ctx, out)
+    }
+
+    fn snapshot_state(&mut self, checkpoint: CheckpointId, ctx: &mut Context) -> Result {
+        self.lines.function.snapshot_state(checkpoint, ctx)
+    }
+
+    fn checkpoint_complete(&mut self, checkpoint: CheckpointId, ctx: &mut Context) -> Result {
+        self.lines.function.checkpoint_complete(checkpoint, ctx)
     }
 
     fn close(&mut self, ctx: &mut Context) -> Result {
