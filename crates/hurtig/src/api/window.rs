@@ -174,6 +174,36 @@ impl<K: Key, T: Data + Clone, Tr: Trigger<T>> WindowedStream<K, T, Tr> {
         self.reduced(name, move |held, new| Ok(reduce(held, new)), true)
     }
 
+    /// Like [`Self::reduce`], and `map` sees the key and the window of each result.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use hurtig::prelude::*;
+    ///
+    /// let env = Environment::new();
+    /// let latest = env
+    ///     .from_elements([3, 7, 12])
+    ///     .assign_timestamps_and_watermarks(WatermarkStrategy::monotonous(), |&time| time)
+    ///     .window_all(TumblingWindows::of(Duration::from_millis(10)))
+    ///     .reduce_map("latest", i64::max, |(), window, time| (window.start, time))
+    ///     .collect();
+    /// env.execute("times")?;
+    /// assert_eq!(latest.take(), [(0, 7), (10, 12)]);
+    /// # Ok::<(), hurtig::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reduce_map<U: Send + 'static>(
+        self,
+        name: &str,
+        reduce: impl Fn(T, T) -> T + Send + Sync + 'static,
+        map: impl Fn(&K, Window, T) -> U + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let fold = Reduce { reduce: move |held, new| Ok(reduce(held, new)), is_commutative: false };
+        self.with_closure(name, fold, move |_, result: &T, key, window, out| {
+            out.collect(map(key, window, result.clone()));
+        })
+    }
+
     #[track_caller]
     pub(super) fn roll(
         self,
