@@ -112,24 +112,27 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rate", type=int, default=100_000, help="default: %(default)s a second")
     parser.add_argument("--backends", default="memory,disk", help="default: %(default)s")
     parser.add_argument("--checkpoint-ms", type=int, default=500, help="default: %(default)s")
-    parser.add_argument("--memory-mb", type=int, default=16, help="on disk; default: %(default)s")
+    parser.add_argument("--memory-mb", type=int, default=64, help="on disk; default: %(default)s")
     parser.add_argument("--parallelism", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--subject", metavar="COMMAND", help="another build of hurtig-costs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample there")
     options = parser.parse_args()
     if options.minutes < 1:
-        parser.error("give at least a minute, so that the warm-up is over in its first sixth")
+        parser.error("give at least a minute")
     options.program = program(options.subject)
     options.records = math.ceil(options.minutes * 60 * options.rate / BLOCK) * BLOCK
     return options
 
 
-def watch(jobs: list[Job], seconds: float) -> None:
+def watch(jobs: list[Job], options: argparse.Namespace) -> None:
     """Samples the jobs while they have input, and then waits for them to end."""
+    seconds = options.records / options.rate
     end = time.monotonic() + seconds
     while running := [job for job in jobs if job.process.poll() is None]:
         if time.monotonic() > end + max(PATIENCE, seconds / 20):
-            raise Failure(f"{running[0].backend}: the job has not kept up; lower --rate")
+            done = min(branch.complete for branch in running[0].branches.values())
+            share = f"{done / (options.records // TURNS):.0%} of the keys"
+            raise Failure(f"{running[0].backend}: not done in time, at {share}; lower --rate")
         for job in running:
             job.consume()
             if time.monotonic() < end - 1:
@@ -167,7 +170,7 @@ def main() -> int:
             stack.enter_context(jobs[-1].process)
             stack.callback(jobs[-1].process.kill)
         try:
-            watch(jobs, options.records / options.rate)
+            watch(jobs, options)
             print("\n".join(job.finish(options.records // TURNS) for job in jobs), end="\n\n")
         except Failure as failure:
             print(failure, file=sys.stderr)
