@@ -12,7 +12,7 @@ use crate::{
         error::{Error, Result},
         key_hash::KeyHash,
     },
-    flow::Batch,
+    flow::{Batch, prefetch_owned},
     functions::{Collector, KeyedContext},
     state::{KeySlot, KeyTable},
 };
@@ -158,6 +158,7 @@ impl<F: 'static, K: Key, Out: Send + 'static> FunctionOperator<F, KeyedContext<K
             let mut cursor = Cursor::new(labels);
             let mut records = records.drain(..);
             for (chunk, hashes) in labels.hashes.chunks(LOOK_AHEAD).enumerate() {
+                prefetch_owned(&records.as_slice()[..hashes.len()]);
                 parts.ctx.keyed_table().load(hashes, |table, slots| {
                     selector.resolve(records.as_slice(), hashes, table, slots);
                 })?;

@@ -1,0 +1,56 @@
+//! Starts to load the memory that records own, such as the text of a `String`.
+//!
+//! After a shuffle that memory is in another core's cache, and waiting for it record by record can
+//! cost more than all the rest of a job. Nothing says where a type has its pointers, so they are
+//! guessed from one record. A wrong guess only wastes a prefetch, which cannot fault.
+
+use std::{arch::asm, mem::MaybeUninit, ptr};
+
+use branches::prefetch_write_data;
+
+/// Of a larger record, only so many words are looked at.
+const MAX_WORDS: usize = 32;
+
+/// An allocator keeps its blocks at least this close to each other.
+const HEAP_SPAN: usize = usize::MAX >> 24;
+
+/// It loads for writing, since the memory is about to be freed.
+#[inline]
+pub(crate) fn prefetch_owned<T>(records: &[T]) {
+    let Some(first) = records.first().filter(|_| std::mem::needs_drop::<T>()) else { return };
+    for index in 0..MAX_WORDS.min(size_of::<T>() / size_of::<usize>()) {
+        if word(first, index).abs_diff(records.as_ptr().addr()) < HEAP_SPAN {
+            for record in records {
+                prefetch_write_data::<u8, 0>(ptr::without_provenance(word(record, index)));
+            }
+        }
+    }
+}
+
+/// Where the record has padding, the result is arbitrary.
+#[inline]
+#[expect(unsafe_code, reason = "no safe code can look at the bytes of any type")]
+fn word<T>(record: &T, index: usize) -> usize {
+    assert!(index < size_of::<T>() / size_of::<usize>());
+    let word;
+    // SAFETY: the word is within the record, and no other thread has the record's batch. It may be
+    // uninitialised, which an operand of assembly may be and a result is not. The assembly is empty.
+    unsafe {
+        let raw = ptr::from_ref(record).cast::<MaybeUninit<usize>>().add(index).read_unaligned();
+        asm!("/* {0} */", inlateout(reg) raw => word, options(nomem, nostack, preserves_flags));
+    }
+    word
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_text_of_a_string_is_among_its_words() {
+        let records = vec![(1_u8, "text".to_owned())];
+        let text = records[0].1.as_ptr().addr();
+        assert!((0..4).any(|index| word(&records[0], index) == text));
+        prefetch_owned(&records);
+    }
+}
