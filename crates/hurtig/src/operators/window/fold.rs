@@ -17,6 +17,15 @@ pub(crate) trait Fold<T>: Send + Sync + 'static {
 
     fn add(&self, acc: &mut Option<Self::Acc>, record: T, time: Timestamp) -> Result;
 
+    /// Like `add`, for a record that is needed again.
+    #[inline]
+    fn add_ref(&self, acc: &mut Option<Self::Acc>, record: &T, time: Timestamp) -> Result
+    where
+        T: Clone,
+    {
+        self.add(acc, record.clone(), time)
+    }
+
     fn merge(&self, acc: &mut Option<Self::Acc>, other: &Self::Acc) -> Result;
 
     /// Like `merge`, for an accumulator that is not needed any more.
@@ -50,7 +59,7 @@ pub(crate) trait Fold<T>: Send + Sync + 'static {
     {
         let mut acc = None;
         for (record, &time) in buffer.records().iter().zip(&buffer.0.tail.times) {
-            self.add(&mut acc, record.clone(), time)?;
+            self.add_ref(&mut acc, record, time)?;
         }
         acc.as_mut().map_or(Ok(()), emit)
     }
@@ -91,19 +100,32 @@ impl<T: Data + Clone, F: Fn(T, T) -> Result<T> + Send + Sync + 'static> Fold<T> 
 
 pub(crate) struct Aggregate<A>(pub(crate) A);
 
+impl<A: AggregateFunction> Aggregate<A> {
+    #[inline]
+    fn started<'a>(&self, acc: &'a mut Option<A::Accumulator>) -> &'a mut A::Accumulator {
+        acc.get_or_insert_with(|| self.0.create_accumulator())
+    }
+}
+
 impl<A: AggregateFunction + Send + Sync> Fold<A::In> for Aggregate<A> {
     type Acc = A::Accumulator;
     const KIND: &str = "aggregated";
 
     #[inline]
     fn add(&self, acc: &mut Option<Self::Acc>, record: A::In, _: Timestamp) -> Result {
-        self.0.add(acc.get_or_insert_with(|| self.0.create_accumulator()), &record);
+        self.0.add(self.started(acc), &record);
+        Ok(())
+    }
+
+    #[inline]
+    fn add_ref(&self, acc: &mut Option<Self::Acc>, record: &A::In, _: Timestamp) -> Result {
+        self.0.add(self.started(acc), record);
         Ok(())
     }
 
     #[inline]
     fn merge(&self, acc: &mut Option<Self::Acc>, other: &Self::Acc) -> Result {
-        self.0.merge(acc.get_or_insert_with(|| self.0.create_accumulator()), other);
+        self.0.merge(self.started(acc), other);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Windows with any assigner, trigger and lateness: each has its own contents and timers.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -186,7 +186,7 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
     fn enter<K>(
         &self,
         window: Window,
-        record: T,
+        record: Cow<'_, T>,
         ctx: &mut KeyedContext<K>,
     ) -> Result<TriggerResult> {
         let pane = ctx.state.get(self.panes)?.get_or_insert_with(window, || {
@@ -195,7 +195,11 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
         });
         let context = &mut self.expiry.context(window, &ctx.time, &mut ctx.timers);
         let result = self.trigger.on_element(&record, &mut pane.trigger, context);
-        self.fold.add(&mut pane.contents, record, ctx.time.0.timestamp.get())?;
+        let time = ctx.time.0.timestamp.get();
+        match record {
+            Cow::Owned(record) => self.fold.add(&mut pane.contents, record, time)?,
+            Cow::Borrowed(record) => self.fold.add_ref(&mut pane.contents, record, time)?,
+        }
         Ok(result)
     }
 
@@ -273,7 +277,8 @@ impl<K, T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> Windowing<K, T> for General
                 continue;
             }
             entered = true;
-            let own = if index + 1 == self.assigned.len() { record.take() } else { record.clone() };
+            let own = record.take_if(|_| index + 1 == self.assigned.len()).map(Cow::Owned);
+            let own = own.or_else(|| record.as_ref().map(Cow::Borrowed));
             let result = self.enter(window, own.expect("only the last window takes it"), ctx)?;
             if result != TriggerResult::Continue
                 && let Some(mut pane) = self.take(window, ctx)?
