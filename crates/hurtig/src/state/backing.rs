@@ -46,12 +46,19 @@ const ROW_OVERHEAD: usize = 52;
 /// What is set aside for merging layers, unless that is over a quarter of the budget.
 const MERGE_BYTES: usize = 6 << 20;
 
+/// A row is large if its bytes alone take this share of the budget.
+const LARGE_ROW_SHARE: usize = 256;
+
 pub(super) struct Backing {
     pager: Rc<Pager>,
     flags: Vec<u8>,
     /// The rest is used only by the disk backend.
     meters: Vec<Meter>,
     metered_bytes: usize,
+    /// The memory of the large rows that have been loaded together: for the present records, and at
+    /// most since the last eviction. Dropping those frees nothing for long.
+    large_bytes: usize,
+    most_large_bytes: usize,
     has_evicted: bool,
     /// By [`Alarm`]. Each key that has a timer and is not in memory has an entry no later than that.
     agendas: [Agenda; Alarm::ALL.len()],
@@ -78,6 +85,8 @@ impl Backing {
             flags: vec![LOADED | CHANGED; slots],
             meters: Vec::new(),
             metered_bytes: 0,
+            large_bytes: 0,
+            most_large_bytes: 0,
             has_evicted: false,
             agendas: Default::default(),
         })
@@ -209,10 +218,13 @@ impl Backing {
         let (mut store, mut encoder) = (pager.store.borrow_mut(), pager.encoder.borrow_mut());
         encoder.bytes().clear();
         let Some(hash) = rows.keys.write(slot, &mut encoder)? else { return Ok(()) };
-        match store.get(hash.0, encoder.bytes())? {
-            Some(row) => self.read(rows, slot, Reader::new(row, encoder.dictionary())),
-            None => Ok(()),
+        let Some(row) = store.get(hash.0, encoder.bytes())? else { return Ok(()) };
+        self.read(rows, slot, Reader::new(row, encoder.dictionary()))?;
+        if pager.budget.is_some_and(|budget| row.len() > budget / LARGE_ROW_SHARE) {
+            drop(encoder);
+            self.large_bytes += self.meter(rows, slot)?;
         }
+        Ok(())
     }
 
     fn read(
@@ -241,21 +253,27 @@ impl Backing {
             {
                 *touches += 1;
                 if touches.leading_zeros() + touches.trailing_zeros() >= u32::BITS - 3 {
-                    let touches = *touches as usize;
-                    let mut encoder = self.pager.encoder.borrow_mut();
-                    encoder.bytes().clear();
-                    encoder.take_parts();
-                    rows.keys.write(slot, &mut encoder)?;
-                    rows.write(slot, &mut Writer::new(&mut encoder))?;
-                    let (bytes, parts) = (encoder.bytes().len(), encoder.take_parts());
-                    drop(encoder);
-                    // Evicting the row takes a copy of its bytes.
-                    let heap = if parts > 0 { bytes + BYTES_PER_PART * parts } else { 0 };
-                    self.set_meter(slot, bytes + heap, touches.min(bytes / 4 + 64));
+                    self.meter(rows, slot)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Estimates the memory of a row anew.
+    fn meter(&mut self, rows: &mut Rows<'_>, slot: KeySlot) -> Result<usize, Error> {
+        let mut encoder = self.pager.encoder.borrow_mut();
+        encoder.bytes().clear();
+        encoder.take_parts();
+        rows.keys.write(slot, &mut encoder)?;
+        rows.write(slot, &mut Writer::new(&mut encoder))?;
+        let (bytes, parts) = (encoder.bytes().len(), encoder.take_parts());
+        drop(encoder);
+        // Evicting the row takes a copy of its bytes.
+        let heap = if parts > 0 { bytes + BYTES_PER_PART * parts } else { 0 };
+        let touches = self.meters[slot as usize].touches as usize;
+        self.set_meter(slot, bytes + heap, touches.min(bytes / 4 + 64));
+        Ok(bytes + heap)
     }
 
     fn set_meter(&mut self, slot: KeySlot, bytes: usize, touches: usize) {
@@ -372,6 +390,7 @@ impl Backing {
         let Pager { budget: Some(budget), store, changes, loaded_bytes, .. } = &*self.pager else {
             return Ok(());
         };
+        self.most_large_bytes = self.most_large_bytes.max(mem::take(&mut self.large_bytes));
         // Flat rows are not metered, and their encoding is about as large as they are.
         let copies = 1 + usize::from(rows.are_flat());
         let used = self.flags.len() * (copies * rows.row_bytes() + ROW_OVERHEAD)
@@ -379,7 +398,8 @@ impl Backing {
             + 4 * loaded_bytes.get()
             + changes.borrow().bytes();
         let reserved = store.borrow().memory() + MERGE_BYTES.min(budget / 4);
-        if used > budget.saturating_sub(reserved).max(budget / 4) {
+        // A hot row that outgrows the budget is thus rewritten only each time that it doubles.
+        if used > budget.saturating_sub(reserved).max(budget / 4).max(2 * self.most_large_bytes) {
             self.evict(rows)?;
         }
         Ok(())
@@ -406,7 +426,7 @@ impl Backing {
         let kept = rows.keep_pinned();
         self.pager.is_evicting.set(false);
         self.pager.loaded_bytes.set(0);
-        self.has_evicted = true;
+        (self.has_evicted, self.large_bytes, self.most_large_bytes) = (true, 0, 0);
         self.compact(&kept, Room::Keep);
         self.flags.iter_mut().for_each(|flags| *flags |= LOADED);
         Ok(())

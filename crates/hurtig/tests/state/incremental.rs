@@ -1,8 +1,14 @@
 //! How much a checkpoint writes, and how much stays.
 
-use std::{collections::BTreeSet, fs, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
 
 use hurtig::{Job, prelude::*};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     DISK, MEMORY,
@@ -73,6 +79,28 @@ fn a_long_list_or_a_large_map_is_not_written_again_for_one_change() {
     numbers.read_up_to(50_001);
     assert!(written(&job, &scratch) < all / 10);
     cancel(job);
+}
+
+#[test]
+fn a_hot_value_that_outgrows_the_cache_is_not_loaded_for_every_batch() {
+    const RECORDS: u64 = 40_000;
+    static LOADED: AtomicU64 = AtomicU64::new(0);
+    #[derive(Serialize, Deserialize)]
+    struct Item(#[serde(deserialize_with = "load")] u64);
+    fn load<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        LOADED.fetch_add(1, Relaxed);
+        u64::deserialize(deserializer)
+    }
+    let env = configured(1, DISK);
+    let keyed = env.from_elements(0..RECORDS).key_by(|_| ());
+    let lengths = keyed.map_with_state("keep", |all: &mut Option<Vec<Item>>, n| {
+        all.get_or_insert_default().push(Item(n));
+        all.as_ref().map_or(0, Vec::len) as u64
+    });
+    let lengths = lengths.collect();
+    run(env);
+    assert_same(&lengths.take(), &Vec::from_iter(1..=RECORDS));
+    assert!((1..5 * RECORDS).contains(&LOADED.load(Relaxed)), "{LOADED:?}");
 }
 
 #[test]
