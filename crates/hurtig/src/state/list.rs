@@ -33,6 +33,8 @@ opaque_debug!(List<'a, V>, ListCell<V>);
 
 pub struct ListCell<V> {
     pages: Vec<Page<Run<V>>>,
+    /// How many values those have.
+    paged: usize,
     pub(crate) tail: Run<V>,
     /// No stamp is earlier.
     earliest: Timestamp,
@@ -133,13 +135,13 @@ impl<V: Data> List<'_, V> {
 
 impl<V> Default for ListCell<V> {
     fn default() -> Self {
-        Self { pages: Vec::new(), tail: Run::default(), earliest: NEVER }
+        Self { pages: Vec::new(), paged: 0, tail: Run::default(), earliest: NEVER }
     }
 }
 
 impl<V: Data> ListCell<V> {
     pub(crate) fn len(&self) -> usize {
-        self.pages.iter().map(Page::len).sum::<usize>() + self.tail.len()
+        self.paged + self.tail.len()
     }
 
     /// Moves all values into the tail.
@@ -151,7 +153,7 @@ impl<V: Data> ListCell<V> {
                 all.append(page.into_content()?);
             }
             all.append(mem::take(&mut self.tail));
-            self.tail = all;
+            (self.paged, self.tail) = (0, all);
         }
         Ok(())
     }
@@ -160,6 +162,7 @@ impl<V: Data> ListCell<V> {
         if !other.pages.is_empty() {
             self.seal();
             self.pages.extend(other.pages);
+            self.paged += other.paged;
         }
         self.tail.append(other.tail);
     }
@@ -167,6 +170,7 @@ impl<V: Data> ListCell<V> {
     /// Turns the tail into pages.
     fn seal(&mut self) {
         let Run { values, times } = mem::take(&mut self.tail);
+        self.paged += values.len();
         let (mut values, mut times) = (values.into_iter(), times.into_iter());
         while values.len() > 0 {
             let values = values.by_ref().take(MAX_PAGE).collect();
@@ -180,9 +184,9 @@ impl<V: Data> ListCell<V> {
         changes: bool,
         mut visit: impl FnMut(&mut Run<V>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.pages.iter_mut().try_for_each(|page| page.visit(changes, &mut visit))?;
-        self.pages.retain(|page| page.len() > 0);
-        visit(&mut self.tail)
+        let visited = self.pages.iter_mut().try_for_each(|page| page.visit(changes, &mut visit));
+        self.count_pages();
+        visited.and_then(|()| visit(&mut self.tail))
     }
 
     #[cold]
@@ -198,7 +202,13 @@ impl<V: Data> ListCell<V> {
         writer.each(times.iter(), |writer, time| writer.put(time))
     }
 
-    fn with_earliest(mut self) -> Self {
+    fn count_pages(&mut self) {
+        self.pages.retain(|page| page.len() > 0);
+        self.paged = self.pages.iter().map(Page::len).sum();
+    }
+
+    fn summed_up(mut self) -> Self {
+        self.count_pages();
         let pages = self.pages.iter().map(|page| page.earliest);
         self.earliest = pages.fold(self.tail.earliest(), Timestamp::min);
         self
@@ -232,7 +242,7 @@ impl<V: Data> Cell for ListCell<V> {
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
         reader.sequence()?;
         let pages = reader.each(Page::read)?;
-        Ok(Self { pages, tail: Run::read(reader)?, earliest: NEVER }.with_earliest())
+        Ok(Self { pages, tail: Run::read(reader)?, ..Self::default() }.summed_up())
     }
 
     #[inline]
@@ -247,9 +257,8 @@ impl<V: Data> Cell for ListCell<V> {
         };
         let mut due = self.pages.iter_mut().filter(|page| page.earliest <= cutoff);
         due.try_for_each(|page| page.visit(false, expire))?;
-        self.pages.retain(|page| page.len() > 0);
         expire(&mut self.tail)?;
-        *self = mem::take(self).with_earliest();
+        *self = mem::take(self).summed_up();
         Ok(())
     }
 }
