@@ -1,6 +1,6 @@
 //! Lines of fields that are separated by white space.
 
-use std::str::{FromStr, SplitWhitespace};
+use std::str::FromStr;
 
 use crate::{BoxError, Error, ErrorKind, Result};
 
@@ -17,7 +17,7 @@ pub trait Fields: Sized {
     const COUNT: usize;
 
     #[doc(hidden)]
-    fn parse(fields: &mut SplitWhitespace<'_>) -> Result<Option<Self>>;
+    fn parse(rest: &mut &str) -> Result<Option<Self>>;
 }
 
 /// Splits a line at white space, and parses each field into its type in the tuple.
@@ -32,9 +32,9 @@ pub trait Fields: Sized {
 /// # Ok::<(), hurtig::BoxError>(())
 /// ```
 pub fn fields<T: Fields>(line: &str) -> Result<T> {
-    let mut fields = line.split_whitespace();
-    match T::parse(&mut fields) {
-        Ok(Some(parsed)) if fields.next().is_none() => Ok(parsed),
+    let mut rest = line;
+    match T::parse(&mut rest) {
+        Ok(Some(parsed)) if rest.trim_start().is_empty() => Ok(parsed),
         outcome => match (outcome, line.split_whitespace().count()) {
             (Err(error), found) if found == T::COUNT => Err(error),
             (_, found) => Err(format!(
@@ -44,6 +44,22 @@ pub fn fields<T: Fields>(line: &str) -> Result<T> {
             .into()),
         },
     }
+}
+
+/// Like a step of `split_whitespace`, which is several times slower on plain ASCII.
+#[inline]
+fn next_field<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let plain = rest.bytes().position(|byte| !byte.is_ascii_graphic()).unwrap_or(rest.len());
+    let (field, after) = rest.split_at(plain);
+    let (field, after) = match after.strip_prefix(' ').or(after.is_empty().then_some(after)) {
+        Some(after) if plain > 0 => (field, after),
+        _ => {
+            let text = rest.trim_start();
+            text.split_once(char::is_whitespace).unwrap_or((text, ""))
+        }
+    };
+    *rest = after;
+    (!field.is_empty()).then_some(field)
 }
 
 #[cold]
@@ -70,9 +86,9 @@ macro_rules! tuples {
             const COUNT: usize = $count;
 
             #[inline]
-            fn parse(fields: &mut SplitWhitespace<'_>) -> Result<Option<Self>> {
+            fn parse(rest: &mut &str) -> Result<Option<Self>> {
                 Ok(Some(($({
-                    let Some(text) = fields.next() else { return Ok(None) };
+                    let Some(text) = next_field(rest) else { return Ok(None) };
                     text.parse::<$type>().map_err(|cause| bad_field($number, text, cause.into()))?
                 },)*)))
             }
@@ -81,3 +97,19 @@ macro_rules! tuples {
 }
 
 tuples!([] A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K 11 L 12);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_short_line_is_split_as_the_standard_library_does() {
+        let characters = ['a', 'å', ' ', '\t', '\u{b}', '\u{a0}', '\0'];
+        for number in 0..characters.len().pow(5) {
+            let digit = |place| characters[number / characters.len().pow(place) % characters.len()];
+            let line = String::from_iter((0..5).map(digit));
+            let mut rest = &*line;
+            assert!(std::iter::from_fn(|| next_field(&mut rest)).eq(line.split_whitespace()));
+        }
+    }
+}
