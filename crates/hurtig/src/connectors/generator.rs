@@ -75,6 +75,7 @@ struct GeneratorReader<I> {
     saved: OperatorState<Position>,
     instances: usize,
     is_announced: bool,
+    is_bounded: bool,
     /// The items of the splits that have ended.
     ended: u64,
 }
@@ -116,7 +117,8 @@ where
             Ok((position, items))
         };
         let splits = positions.into_iter().map(resume).collect::<Result<_>>()?;
-        Ok(GeneratorReader { splits, saved, instances, is_announced: false, ended: 0 })
+        let is_bounded = self.boundedness == Boundedness::Bounded;
+        Ok(GeneratorReader { splits, saved, instances, is_announced: false, is_bounded, ended: 0 })
     }
 }
 
@@ -187,6 +189,10 @@ impl<I: Iterator<Item: Data> + 'static> SourceReader for GeneratorReader<I> {
         });
         self.report_progress(ctx);
         Ok(if self.splits.is_empty() { ReadStatus::Finished } else { status })
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.is_bounded
     }
 
     fn snapshot_state(&mut self, _: CheckpointId, state: &mut OperatorStates) -> Result {

@@ -55,6 +55,16 @@ fn rules_come_first_through_a_shuffle_and_ahead_of_live_data() {
 }
 
 #[test]
+fn generated_rules_come_first_if_they_end() {
+    for env in environments() {
+        let rules = env.generate(|index, _| (1..=20).filter(move |_| index == 0)).map(slowly);
+        let paired = with_latest(env.from_elements([7]), rules, "limit").collect();
+        run(env);
+        assert_eq!(paired.take(), [(7, Some(20))]);
+    }
+}
+
+#[test]
 fn a_silent_live_rule_source_causes_no_wait_and_later_rules_apply() {
     for env in environments() {
         let ((numbers, data), (rules, live)) = (mpsc::channel(), mpsc::channel());
