@@ -18,40 +18,24 @@ use crate::basics::error::Error;
 
 type Result<T, E = Fault> = std::result::Result<T, E>;
 
-/// Reads the values that one `Encoder` wrote, in order.
-pub(crate) struct Decoder<'de> {
-    rest: &'de [u8],
-    dictionary: Dictionary,
+/// Reads the one value that `bytes` hold.
+pub(crate) fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, Error> {
+    let explain = |fault: Fault| fault.explain("decode", type_name::<T>());
+    let value = read_shapes(&mut bytes).map_err(explain)?.take(&mut bytes)?;
+    if bytes.is_empty() { Ok(value) } else { Err(explain(Fault::new("bytes are left over"))) }
 }
 
-impl<'de> Decoder<'de> {
-    pub(crate) fn new(bytes: &'de [u8]) -> Self {
-        Self { rest: bytes, dictionary: Dictionary::default() }
+/// Takes the definitions from the start of `bytes`.
+fn read_shapes(bytes: &mut &[u8]) -> Result<Dictionary> {
+    let mut dictionary = Dictionary::default();
+    while let Some((&tag::SHAPE, rest)) = bytes.split_first() {
+        let mut reader = Reader::new(rest, &dictionary);
+        let names = (0..reader.length(tag::UNSIGNED)?).map(|_| reader.string().map(str::to_owned));
+        let names = names.collect::<Result<Vec<_>>>()?;
+        *bytes = &rest[rest.len() - reader.rest.len()..];
+        dictionary.define(dictionary.shapes.len() as u64, &names)?;
     }
-
-    /// Reads the next value. After an error, the rest is dropped: its start is unknown.
-    pub(crate) fn take<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
-        let defined =
-            self.define_shapes().map_err(|fault| fault.explain("decode", type_name::<T>()));
-        defined.and_then(|()| self.dictionary.take(&mut self.rest)).inspect_err(|_| self.rest = &[])
-    }
-
-    /// Whether every value has been read.
-    pub(crate) fn is_empty(&self) -> bool {
-        self.rest.is_empty()
-    }
-
-    fn define_shapes(&mut self) -> Result<()> {
-        while let Some((&tag::SHAPE, rest)) = self.rest.split_first() {
-            let mut reader = Reader::new(rest, &self.dictionary);
-            let names =
-                (0..reader.length(tag::UNSIGNED)?).map(|_| reader.string().map(str::to_owned));
-            let names = names.collect::<Result<Vec<_>>>()?;
-            self.rest = &rest[rest.len() - reader.rest.len()..];
-            self.dictionary.define(self.dictionary.shapes.len() as u64, &names)?;
-        }
-        Ok(())
-    }
+    Ok(dictionary)
 }
 
 pub(super) struct Reader<'de> {

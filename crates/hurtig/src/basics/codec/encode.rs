@@ -1,6 +1,6 @@
 //! Writes the format.
 
-use std::any::type_name;
+use std::{any::type_name, mem};
 
 use serde::{Serialize, ser};
 
@@ -14,25 +14,12 @@ use crate::basics::error::Error;
 
 type Result<T = (), E = Fault> = std::result::Result<T, E>;
 
-/// Writes a run of values that share their shapes. One `Decoder` reads them, from the start.
-pub(crate) struct Encoder(Writer);
-
-impl Encoder {
-    pub(super) fn appending_to(out: Vec<u8>) -> Self {
-        Self(Writer::new(out, Shapes::counted()))
-    }
-
-    /// Adds a value. After an error nothing has been added, and the encoder can still be used.
-    pub(crate) fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        let start = self.0.out.len();
-        self.0.put(value)?;
-        self.0.define_shapes(start);
-        Ok(())
-    }
-
-    pub(crate) fn into_bytes(self) -> Vec<u8> {
-        self.0.out
-    }
+/// Appends `value` to `out`, with every shape that it needs. An error leaves `out` as it was.
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), Error> {
+    let (start, mut writer) = (out.len(), Writer::new(mem::take(out), Shapes::counted()));
+    let result = writer.put(value).map(|()| writer.define_shapes(start));
+    *out = writer.out;
+    result
 }
 
 pub(super) struct Writer {

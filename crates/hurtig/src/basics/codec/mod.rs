@@ -27,8 +27,8 @@
 //! | | 11 the definition of a shape | an unsigned count, and that many strings |
 //!
 //! A *shape* is a list of names: the fields that a struct wrote, or the one name of a variant.
-//! Shapes are numbered from 0 as they are defined, which is just before the top-level value that
-//! first uses them. A newtype struct is written as its content.
+//! Shapes are numbered from 0 as they are defined, which is before the top-level value. A
+//! newtype struct is written as its content.
 //!
 //! Stored state has no definitions. There a shape has a *fixed* number: 2³⁸ plus the low 38 bits of
 //! the XXH3 hash of its names, each followed by the byte 255. So equal keys have equal bytes, and
@@ -54,36 +54,16 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::{any::type_name, fmt};
+use std::fmt;
 
-use serde::{Serialize, de::DeserializeOwned};
-
-pub(crate) use self::scale::{BYTES_PER_PART, Scale};
-use self::{decode::Decoder, encode::Encoder};
 pub(crate) use self::{
-    decode::{plain_json, write_json},
+    decode::{decode, plain_json, write_json},
     dictionary::Dictionary,
+    encode::encode,
     fixed::FixedEncoder,
+    scale::{BYTES_PER_PART, Scale},
 };
 use super::error::{Error, ErrorKind};
-
-/// Appends `value` to `out`, with every shape that it needs. An error leaves `out` as it was.
-pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), Error> {
-    let mut encoder = Encoder::appending_to(std::mem::take(out));
-    let result = encoder.put(value);
-    *out = encoder.into_bytes();
-    result
-}
-
-/// Reads the one value that `bytes` hold.
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    let mut decoder = Decoder::new(bytes);
-    let value = decoder.take()?;
-    if !decoder.is_empty() {
-        return Err(Fault::new("bytes are left over").explain("decode", type_name::<T>()));
-    }
-    Ok(value)
-}
 
 /// Keeps recursion within the stack. Sequences, maps, structs, variants and `Some` each count.
 const MAX_DEPTH: usize = 128;

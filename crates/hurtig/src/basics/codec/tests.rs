@@ -9,7 +9,10 @@ use proptest::{
     test_runner::RngSeed,
 };
 use rust_decimal::Decimal;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json, value::RawValue};
 
 use super::*;
@@ -122,18 +125,6 @@ proptest! {
     #[test]
     fn any_mix_of_attributes_round_trips(batch in vec(trees(), 0..30)) {
         round_trip(&batch);
-    }
-
-    #[test]
-    fn a_run_of_values_is_read_in_order(batch in vec(trees(), 0..10)) {
-        let mut encoder = Encoder::appending_to(Vec::new());
-        batch.iter().for_each(|tree| encoder.put(tree).unwrap());
-        let bytes = encoder.into_bytes();
-        let mut decoder = Decoder::new(&bytes);
-        for tree in batch {
-            assert_eq!(format!("{:?}", decoder.take::<Tree>().unwrap()), format!("{tree:?}"));
-        }
-        assert!(decoder.is_empty());
     }
 
     #[test]
@@ -280,13 +271,43 @@ fn both_sides_have_the_same_depth_limit() {
 }
 
 #[test]
-fn an_encoder_survives_a_value_that_fails() {
+fn a_value_that_fails_adds_nothing() {
     let borrowed = std::cell::RefCell::new(0);
-    let _guard = borrowed.borrow_mut();
-    let mut encoder = Encoder::appending_to(Vec::new());
-    assert!(encoder.put(&(orders(), &borrowed)).is_err());
-    encoder.put(&orders()).unwrap();
-    assert_eq!(encoder.into_bytes(), bytes_of(&orders()));
+    let (_guard, mut out) = (borrowed.borrow_mut(), vec![7]);
+    assert!(encode(&(orders(), &borrowed), &mut out).is_err());
+    encode(&orders(), &mut out).unwrap();
+    assert_eq!(out, [vec![7], bytes_of(&orders())].concat());
+}
+
+#[test]
+fn structs_maps_and_tuples_stand_in_for_each_other() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Point {
+        y: u8,
+        x: u8,
+    }
+
+    let (point, map) = (Point { y: 2, x: 1 }, BTreeMap::from([("x".into(), 1), ("y".into(), 2)]));
+    assert_eq!(decode::<BTreeMap<String, u8>>(&bytes_of(&point)).unwrap(), map);
+    assert_eq!(decode::<Point>(&bytes_of(&map)).unwrap(), point);
+    assert_eq!(decode::<Point>(&bytes_of(&(2, 1))).unwrap(), point);
+}
+
+#[test]
+fn a_value_of_another_kind_is_named_in_the_error() {
+    fn refusal<T: DeserializeOwned + Debug>(value: impl Serialize) -> String {
+        decode::<T>(&bytes_of(&value)).unwrap_err().to_string()
+    }
+
+    for (message, expected) in [
+        (refusal::<Vec<u8>>("a"), "string \"a\", expected a sequence"),
+        (refusal::<(u32, String, Size)>(&orders()[0]), "map, expected a tuple of size 3"),
+        (refusal::<BTreeMap<u8, u8>>(Size::Small), "string \"Small\", expected a map"),
+        (refusal::<Order>(true), "boolean `true`, expected struct Order"),
+        (refusal::<Size>(0), "integer `0`, expected enum Size"),
+    ] {
+        assert!(message.ends_with(expected), "{message}");
+    }
 }
 
 #[test]

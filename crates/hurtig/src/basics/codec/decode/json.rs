@@ -8,7 +8,7 @@ use std::io::Write;
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{Decoder, Dictionary, Reader, Result, damaged, tag};
+use super::{Dictionary, Reader, Result, damaged, read_shapes, tag};
 use crate::basics::error::Error;
 
 impl Dictionary {
@@ -21,10 +21,8 @@ impl Dictionary {
 }
 
 /// Appends a value that [`encode`](crate::basics::codec::encode) has written.
-pub(crate) fn write_json(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
-    let mut decoder = Decoder::new(bytes);
-    decoder.define_shapes().map_err(|fault| fault.0)?;
-    decoder.dictionary.write_json(decoder.rest, out)
+pub(crate) fn write_json(mut bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+    read_shapes(&mut bytes).map_err(|fault| fault.0)?.write_json(bytes, out)
 }
 
 /// Appends a number, a string, or something made of those.
