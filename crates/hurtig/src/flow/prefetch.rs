@@ -4,7 +4,7 @@
 //! cost more than all the rest of a job. Nothing says where a type has its pointers, so they are
 //! guessed from one record. A wrong guess only wastes a prefetch, which cannot fault.
 
-use std::{arch::asm, mem::MaybeUninit, ptr};
+use std::{arch::asm, mem::MaybeUninit, ptr, vec::Drain};
 
 use branches::prefetch_write_data;
 
@@ -14,9 +14,12 @@ const MAX_WORDS: usize = 32;
 /// An allocator keeps its blocks at least this close to each other.
 const HEAP_SPAN: usize = usize::MAX >> 24;
 
-/// It loads for writing, since the memory is about to be freed.
+/// For the next `count` records. It loads for writing, since the memory is about to be freed.
+///
+/// They are borrowed exclusively, or another thread could change an atomic in one while it is read.
 #[inline]
-pub(crate) fn prefetch_owned<T>(records: &[T]) {
+pub(crate) fn prefetch_owned<T>(records: &mut Drain<'_, T>, count: usize) {
+    let records = &records.as_slice()[..count];
     let Some(first) = records.first().filter(|_| std::mem::needs_drop::<T>()) else { return };
     for index in 0..MAX_WORDS.min(size_of::<T>() / size_of::<usize>()) {
         if word(first, index).abs_diff(records.as_ptr().addr()) < HEAP_SPAN {
@@ -33,7 +36,7 @@ pub(crate) fn prefetch_owned<T>(records: &[T]) {
 fn word<T>(record: &T, index: usize) -> usize {
     assert!(index < size_of::<T>() / size_of::<usize>());
     let word;
-    // SAFETY: the word is within the record, and no other thread has the record's batch. It may be
+    // SAFETY: the word is within the record, which `prefetch_owned` has to itself. It may be
     // uninitialised, which an operand of assembly may be and a result is not. The assembly is empty.
     unsafe {
         let raw = ptr::from_ref(record).cast::<MaybeUninit<usize>>().add(index).read_unaligned();
@@ -48,9 +51,9 @@ mod tests {
 
     #[test]
     fn the_text_of_a_string_is_among_its_words() {
-        let records = vec![(1_u8, "text".to_owned())];
+        let mut records = vec![(1_u8, "text".to_owned())];
         let text = records[0].1.as_ptr().addr();
         assert!((0..4).any(|index| word(&records[0], index) == text));
-        prefetch_owned(&records);
+        prefetch_owned(&mut records.drain(..), 1);
     }
 }
