@@ -149,11 +149,12 @@ impl<V: Data> ListCell<V> {
     pub(crate) fn gather(&mut self) -> Result<(), Error> {
         if !self.pages.is_empty() {
             let mut all = Run::default();
+            self.paged = 0;
             for page in mem::take(&mut self.pages) {
                 all.append(page.into_content()?);
             }
             all.append(mem::take(&mut self.tail));
-            (self.paged, self.tail) = (0, all);
+            self.tail = all;
         }
         Ok(())
     }
@@ -256,10 +257,10 @@ impl<V: Data> Cell for ListCell<V> {
             Ok::<_, Error>(())
         };
         let mut due = self.pages.iter_mut().filter(|page| page.earliest <= cutoff);
-        due.try_for_each(|page| page.visit(false, expire))?;
+        let expired = due.try_for_each(|page| page.visit(false, expire));
         expire(&mut self.tail)?;
         *self = mem::take(self).summed_up();
-        Ok(())
+        expired
     }
 }
 
