@@ -303,6 +303,9 @@ impl<K: Key, L, R> KeySelector<K, Either<L, R>> for EitherKey<K, L, R> {
     }
 
     fn encode(&self, record: &Either<L, R>, encoder: &mut FixedEncoder) -> Result<(), Error> {
-        encoder.put_key::<K, K>(&self.key(record))
+        match record {
+            Either::Left(left) => self.0.encode(left, encoder),
+            Either::Right(right) => self.1.encode(right, encoder),
+        }
     }
 }

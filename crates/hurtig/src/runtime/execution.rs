@@ -166,8 +166,8 @@ impl Execution {
     /// Waits until the sources have nothing to read, and all that they have read has had its full
     /// effect. Returns false if the job ends instead.
     ///
-    /// A round goes through the whole job, so one round in which no source reads
-    /// anything, shows that. It takes two, because the first may have begun before the call.
+    /// A round goes through the whole job, so one in which no source reads anything shows that. It
+    /// takes two, because the first may have begun before the call.
     pub(crate) fn settle(&self) -> bool {
         let mut quiet_ticks = 0;
         while quiet_ticks < 2 {

@@ -25,10 +25,10 @@ use crate::{
         plan::Plan,
         run::{Control, Prepared, Purpose, Sinks, Start, Workspace, control::cancelled},
     },
-    basics::handle::Registry,
     basics::{
         codec,
         error::{Error, SentError},
+        handle::Registry,
         lock::lock,
     },
     checkpoint::Checkpoint,
