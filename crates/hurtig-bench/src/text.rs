@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use hurtig::{
-    connectors::{Format, Text},
+    connectors::{Format, TextInput},
     prelude::*,
 };
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ fn files(args: &Args) -> TextSource {
     TextSource::files((0..SPLITS).map(|split| split_path(&args.input, split)))
 }
 
-pub(crate) fn splits(env: &Environment, args: &Args) -> Text {
+pub(crate) fn splits(env: &Environment, args: &Args) -> TextInput {
     env.read_text(files(args))
 }
 

@@ -12,7 +12,7 @@ use super::{Address, address::Service, output::Output};
 use crate::connectors::parquet::ParquetSource;
 use crate::{
     Data, DeadLetter, Environment, Error, Result, SideOutput, Stream,
-    connectors::{Format, Text, TextSource},
+    connectors::{Format, TextInput, TextSource},
 };
 
 /// The input that a flag names, or else a sample. See [`IoArgs::other_input`](super::IoArgs::other_input).
@@ -67,7 +67,8 @@ impl<'a> Input<'a> {
             Some((service, _)) => refuse(env, self.unreadable(service)),
             None => {
                 let (text, letters) = (env.read_text(self.text()), self.letters(env));
-                let records = letters.into_iter().fold(text, Text::dead_letters_to).parse(parse);
+                let records =
+                    letters.into_iter().fold(text, TextInput::dead_letters_to).parse(parse);
                 self.set_aside(env, letters.map(|own| records.side_output(own)));
                 records
             }

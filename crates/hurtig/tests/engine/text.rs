@@ -147,6 +147,12 @@ fn a_file_can_have_a_delimiter_of_its_own() {
 }
 
 #[test]
+fn a_limit_of_no_connections_is_refused() {
+    let source = TextSource::from_string("in", "").max_connections(Some(0));
+    assert_says(lines_of(source).unwrap_err(), "`max_connections` must be at least 1");
+}
+
+#[test]
 fn a_file_that_shrinks_is_an_error() {
     let (env, scratch) = (environment(1), Scratch::new());
     let path = scratch.write("in", "line\n".repeat(1_000_000));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{Web, items, operator, support::*, total, watched};
 
-/// Unlike `Text::lines`, it is not named after the address, which differs between processes.
+/// Unlike `TextInput::lines`, it is not named after the address, which differs between processes.
 struct Lines;
 
 impl ProcessFunction<&str> for Lines {

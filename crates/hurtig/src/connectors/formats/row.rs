@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     BoxError,
-    connectors::text::{Fatal, abridged},
+    connectors::{errors::abridged, text::Fatal},
 };
 
 type Result<T> = std::result::Result<T, Fault>;

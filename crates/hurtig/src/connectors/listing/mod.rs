@@ -21,9 +21,8 @@ pub(super) use reading::Reading;
 use walkdir::WalkDir;
 
 use super::{
-    errors::{cannot_read, failed, invalid},
+    errors::{cannot_read, escape_invalid, failed, invalid},
     files::is_part_of,
-    text::escape_invalid,
 };
 use crate::{
     Error, JobContext, Secret,

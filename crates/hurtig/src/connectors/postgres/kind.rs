@@ -9,7 +9,7 @@ use jiff::{civil, fmt::temporal::Pieces, tz::Offset};
 use serde::Serialize;
 use tokio_postgres::types::{self, Type};
 
-use crate::connectors::text::abridged;
+use crate::connectors::errors::abridged;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Kind {

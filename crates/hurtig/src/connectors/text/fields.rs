@@ -2,10 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{BoxError, Error, ErrorKind, Result};
-
-/// How much of a bad field an error shows.
-const SHOWN_CHARS: usize = 60;
+use crate::{BoxError, Error, ErrorKind, Result, connectors::errors::abridged};
 
 /// A tuple of up to twelve types that implement [`FromStr`].
 #[diagnostic::on_unimplemented(
@@ -66,12 +63,6 @@ fn next_field<'a>(rest: &mut &'a str) -> Option<&'a str> {
 fn bad_field(number: usize, text: &str, cause: BoxError) -> BoxError {
     let message = format!("field {number}, `{}`", abridged(text));
     Error::new(ErrorKind::Function, message).caused_by(cause).into()
-}
-
-/// A value, as an error shows it.
-pub(in crate::connectors) fn abridged(text: &str) -> String {
-    let shown: String = text.chars().take(SHOWN_CHARS).collect();
-    format!("{}{}", shown.escape_debug(), if shown.len() < text.len() { "…" } else { "" })
 }
 
 macro_rules! tuples {

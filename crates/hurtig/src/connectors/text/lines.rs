@@ -118,13 +118,6 @@ pub(super) fn text(line: &[u8], limit: usize) -> Result<&str, BadLine> {
     str::from_utf8(line).map_err(|error| BadLine::NotText { valid_bytes: error.valid_up_to() })
 }
 
-/// The line, with each byte that is not valid text written as `\xFF`.
-pub(in crate::connectors) fn escape_invalid(line: &[u8]) -> String {
-    let escape =
-        |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02X}")).collect::<String>();
-    line.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &escape(chunk.invalid())).collect()
-}
-
 impl fmt::Display for BadLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

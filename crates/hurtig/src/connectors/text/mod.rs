@@ -17,9 +17,7 @@ mod splitter;
 use std::{fs::File, path::Path, sync::Arc};
 
 use block::Block;
-pub(super) use fields::abridged;
 pub use fields::{Fields, fields};
-pub(super) use lines::escape_invalid;
 pub(super) use reader::Fatal;
 use reader::{BlockReader, SetLayout};
 pub use source::TextSource;
@@ -27,7 +25,7 @@ use splitter::Splitter;
 
 use crate::{
     BroadcastVariable, Collector, Context, DeadLetter, Environment, Error, Place, ProcessFunction,
-    Result, RuntimeContext, SideOutput, Stream, local_path,
+    Result, RuntimeContext, SideOutput, Stream, connectors::errors::failed, local_path,
 };
 
 /// The longest line, unless [`TextSource::max_line_bytes`] says otherwise: 64 MiB.
@@ -56,7 +54,7 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 /// ```
 #[derive(Debug)]
 #[must_use = "call `lines`, `parse` or `process` to get a stream"]
-pub struct Text {
+pub struct TextInput {
     blocks: Stream<Block>,
     name: String,
     max_line_bytes: usize,
@@ -66,11 +64,11 @@ pub struct Text {
 impl Environment {
     /// The lines of a text source, to be parsed without a copy.
     #[track_caller]
-    pub fn read_text(&self, source: TextSource) -> Text {
+    pub fn read_text(&self, source: TextSource) -> TextInput {
         let (name, max_line_bytes) = (source.name(), source.max_line_bytes);
         let identity = source.identity.clone().unwrap_or_else(|| name.clone());
         let blocks = self.add_source(&identity, source.into_source());
-        Text { blocks, name: format!("Read {name}"), max_line_bytes, letters: None }
+        TextInput { blocks, name: format!("Read {name}"), max_line_bytes, letters: None }
     }
 
     /// The lines of a file, or of all files under a folder. See [`TextSource::file`].
@@ -94,7 +92,7 @@ impl Environment {
     }
 }
 
-impl Text {
+impl TextInput {
     /// Sends bad lines to `letters`, which the job must read from the resulting stream. Bytes that
     /// are not valid text appear there as `\xFF`.
     pub fn dead_letters_to(self, letters: SideOutput<DeadLetter<String>>) -> Self {
@@ -187,8 +185,8 @@ pub(super) fn is_blank(line: &str) -> bool {
     !line.as_bytes().first().is_some_and(u8::is_ascii_graphic) && line.trim_start().is_empty()
 }
 
-/// Reads a text file that is not compressed, on the calling thread, by the same rules as [`Text::parse`]. It suits the
-/// files of the distributed cache.
+/// Reads a text file that is not compressed, on the calling thread, by the same rules as
+/// [`TextInput::parse`]. It suits the files of the distributed cache.
 ///
 /// An error of `visit` is returned with the file and the line number.
 pub fn for_each_line(
@@ -197,8 +195,7 @@ pub fn for_each_line(
 ) -> Result<(), Error> {
     let path = local_path(path)?;
     let name = path.display().to_string();
-    let file =
-        File::open(&path).map_err(|cause| Error::io(format!("cannot read {name}"), cause))?;
+    let file = File::open(&path).map_err(failed("read", &path))?;
     for lines in Splitter::new(Box::new(file), &name, None, MAX_LINE_BYTES) {
         for (line, bytes) in lines?.chunk.numbered() {
             let visited = lines::text(bytes, MAX_LINE_BYTES)

@@ -3,12 +3,12 @@
 use super::{
     block::Block,
     file_range::RangeReader,
-    lines::{self, BadLine},
+    lines::BadLine,
     runs::{self, Run},
 };
 use crate::{
     CheckpointId, Collector, Context, DeadLetter, Origin, ProcessFunction, Result, SideOutput,
-    connectors::formats::Layout,
+    connectors::{errors::escape_invalid, formats::Layout},
 };
 
 pub(super) struct BlockReader<F> {
@@ -123,7 +123,7 @@ where
                 return match problem {
                     // Only its start has been read, so it cannot be set aside.
                     BadLine::TooLong { .. } => Err(problem.into()),
-                    _ => self.reject(lines::escape_invalid(line), problem.into(), ctx, out),
+                    _ => self.reject(escape_invalid(line), problem.into(), ctx, out),
                 };
             }
         };

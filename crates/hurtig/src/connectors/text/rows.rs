@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Place,
-    connectors::formats::{Layout, Sniffer, ends_in_quotes},
+    connectors::{
+        errors::cannot_read,
+        formats::{Layout, Sniffer, ends_in_quotes},
+    },
 };
 
 /// With more text than this, fewer lines are looked at for the layout.
@@ -126,7 +129,7 @@ impl Rows {
     }
 
     fn refusal(&self, problem: &str) -> Error {
-        Error::new(ErrorKind::Invalid, format!("cannot read {}: {problem}", self.lines.name))
+        cannot_read(&self.lines.name, problem)
     }
 
     fn unclosed(&self, before: &str) -> Error {

@@ -61,3 +61,30 @@ fn cut(
     pass_on(Run::Valid(&run[..len]))?;
     Ok(next - skipped - 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A chunk has no line breaks, so the halves of a character can be valid together.
+    #[test]
+    fn each_line_is_judged_and_numbered_by_itself() {
+        let (few, mut chunk) = ([&b"a"[..], b"\xC3", b"", b"\xA5"], Chunk::after(7));
+        std::iter::repeat_n(&b"b"[..], 2 * MAX_RUN).chain(few).for_each(|line| chunk.push(line));
+        for limit in [1, usize::MAX] {
+            let mut seen = Vec::new();
+            let count = of_chunk(&chunk, limit, &mut |first, run| {
+                match run {
+                    Run::Valid(lines) => {
+                        seen.extend((first..).zip(lines.iter().map(|&own| Some(own.to_owned()))));
+                    }
+                    Run::Invalid(..) => seen.push((first, None)),
+                }
+                Ok(())
+            });
+            let judge = |(number, line): (_, &[u8])| (number, String::from_utf8(line.into()).ok());
+            assert_eq!(seen, Vec::from_iter(chunk.numbered().map(judge)));
+            assert_eq!(count.unwrap(), seen.len() as u64);
+        }
+    }
+}

@@ -26,8 +26,9 @@ use stdin_claim::StdinClaim;
 
 use super::{Block, MAX_LINE_BYTES};
 use crate::{
-    Boundedness, Error, ErrorKind, JobContext, Result, RuntimeContext, Source,
+    Boundedness, JobContext, Result, RuntimeContext, Source,
     connectors::{
+        errors::invalid,
         formats::Sniffer,
         listing::{self, Arrivals, Listing},
         lock,
@@ -248,10 +249,11 @@ impl Source for Blocks {
         (self.readers, self.is_checkpointed) = (job.job_parallelism(), job.is_checkpointed());
         self.is_cluster = job.config().processes() > 1;
         if self.text.delimiter.as_deref() == Some("") {
-            return Err(Error::new(ErrorKind::Invalid, "the delimiter must not be empty").into());
+            return Err(invalid("the delimiter must not be empty").into());
+        } else if self.text.connections == Some(0) {
+            return Err(invalid("`max_connections` must be at least 1, or `None` for any").into());
         }
-        let checked = self.text.sniffer.as_ref().map_or(Ok(()), Sniffer::check);
-        checked.map_err(|problem| Error::new(ErrorKind::Invalid, problem))?;
+        self.text.sniffer.as_ref().map_or(Ok(()), Sniffer::check).map_err(invalid)?;
         let single = |content| vec![Input::single(self.text.name(), content)];
         let inputs = match &self.text.address {
             Address::Paths(given) => {

@@ -10,7 +10,10 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::{block::Chunk, lines::line_break};
-use crate::{Error, ErrorKind, connectors::Compression};
+use crate::{
+    Error,
+    connectors::{Compression, errors::invalid},
+};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -178,7 +181,7 @@ impl Splitter {
              since the checkpoint; end it there, or start afresh",
             self.name, self.offset
         );
-        Error::new(ErrorKind::Invalid, message)
+        invalid(message)
     }
 }
 

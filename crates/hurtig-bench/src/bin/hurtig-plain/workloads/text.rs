@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hurtig::{connectors::Text, prelude::*};
+use hurtig::{connectors::TextInput, prelude::*};
 use hurtig_bench::tally::COUNTED;
 use serde::{Deserialize, Serialize};
 use yardstick::{
@@ -10,7 +10,7 @@ use yardstick::{
     tally::{Row, text_field},
 };
 
-fn splits(env: &Environment, args: &Args) -> Text {
+fn splits(env: &Environment, args: &Args) -> TextInput {
     env.read_text(TextSource::file(args.input.join("part-*.txt")))
 }
 

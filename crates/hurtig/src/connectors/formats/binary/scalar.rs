@@ -12,7 +12,7 @@ use jiff::{
 };
 
 use super::{Fault, Outcome};
-use crate::connectors::{formats::moment::of_local, text::abridged};
+use crate::connectors::{errors::abridged, formats::moment::of_local};
 
 const DAY_SECONDS: i64 = 86_400;
 

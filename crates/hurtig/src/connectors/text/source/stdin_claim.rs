@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, connectors::errors::invalid};
 
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 
@@ -12,8 +12,7 @@ pub(super) struct StdinClaim(());
 impl StdinClaim {
     pub(super) fn new() -> Result<Self, Error> {
         if CLAIMED.swap(true, SeqCst) {
-            return Err(Error::new(
-                ErrorKind::Invalid,
+            return Err(invalid(
                 "another source is reading standard input; give one of them a file or a socket",
             ));
         }

@@ -6,12 +6,12 @@ use jiff::{
 };
 
 use crate::connectors::{
+    errors::abridged,
     formats::{
         binary::{Fault, Outcome, Scalar},
         names::variant_like,
     },
     kafka::avro::schema::Type,
-    text::abridged,
 };
 
 const EPOCH: Date = Date::constant(1970, 1, 1);
