@@ -1,6 +1,6 @@
 //! An error in one process is that of all.
 
-use std::{thread, time::Duration};
+use std::{fs, thread, time::Duration};
 
 use hurtig::{ErrorKind, prelude::*};
 use serde::{Deserialize, Serialize};
@@ -185,6 +185,24 @@ fn a_lost_process_costs_a_socket_its_last_lines_or_ends_the_job() {
             processes[0].wait_for_log("since the last checkpoint may be lost");
         }
     }
+}
+
+#[test]
+fn a_lost_process_fails_a_job_that_has_grouped_part_of_standard_input() {
+    let Some(member) = Member::current() else {
+        let (scratch, hosts) = (Scratch::new(), Hosts::new(3));
+        let mut processes = Member::start_all(&hosts, "", &scratch);
+        processes[0].send("1\n");
+        wait_until("the line is read", || scratch.names().contains(&"read".to_owned()));
+        processes.remove(2).kill();
+        let _replacement = Member::start(&hosts, 2, "", &scratch);
+        return drop(all_succeed(processes));
+    };
+    let env = member.environment(1, &[("execution.checkpointing.dir", &member.path("state"))]);
+    let marker = member.path("read");
+    let ones = env.read_stdin().try_map(move |_| Ok(fs::write(&marker, "").map(|()| 1)?));
+    let sum = ones.key_by(|_| ()).grouped().reduce("sum", |a: u64, b| a + b).collect();
+    assert_says(outcome(env).map(|_| sum.take()).unwrap_err(), "lost process 2");
 }
 
 #[test]

@@ -41,7 +41,8 @@ impl RestartPolicy {
         let may_restart =
             (plan.processes == 1 || config.state_dir().is_some()) && plan.can_redo_bounded();
         let strategy = config.restart_strategy().filter(|_| may_restart).unwrap_or(default);
-        Self { restarts: Restarts::new(strategy), resumes: resumes(plan), seen: Vec::new() }
+        let resumes = resumes(plan) && plan.can_redo_bounded();
+        Self { restarts: Restarts::new(strategy), resumes, seen: Vec::new() }
     }
 
     /// The wait before the next attempt, or the error that ends the job. `checkpoints` is how many
