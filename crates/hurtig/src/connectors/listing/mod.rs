@@ -61,6 +61,11 @@ impl Listing {
             return Err(invalid("the interval of a watch must not be zero"));
         }
         let is_watched = watch_interval.is_some();
+        if let Some(pipe) = paths.iter().find(|path| is_watched && is_pipe(path)) {
+            let remedy = "save its contents in a file, or read it without a watch";
+            let problem = format!("cannot watch {}: it is a pipe or a device", pipe.display());
+            return Err(invalid(format!("{problem}; {remedy}")));
+        }
         let locate = |path: &Path| Location::new(path, job.config());
         let given = paths.iter().map(|path| locate(path)).collect::<Result<_, _>>()?;
         let mut own = Self { given, job: job.job_id().to_string(), is_watched, _reading: None };

@@ -253,3 +253,12 @@ fn a_missing_folder_and_an_interval_of_zero_are_refused() {
     let source = TextSource::file(scratch.path("")).watch(Duration::ZERO);
     assert_says(lines_of(source).unwrap_err(), "must not be zero");
 }
+
+#[test]
+fn a_pipe_is_refused_since_no_listing_would_give_its_lines() {
+    let scratch = Scratch::new();
+    let (env, pipe) = (environment(1), scratch.named_pipe("rules"));
+    env.read_text(watched(&pipe)).parse(fields::<(u8,)>).discard();
+    let error = env.execute_async("pipe").map(cancel).unwrap_err();
+    assert_says(error, &format!("cannot watch {pipe}: it is a pipe"));
+}
