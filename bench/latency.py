@@ -23,6 +23,7 @@ TEMP_JUMP = next(case for case in CASES if case.name == "temp-jump")
 FLINK_SETTINGS = {
     "flink": [],
     "flink, buffer timeout 0": ["execution.buffer-timeout.interval=0ms"],
+    "flink, buffer timeout 1 ms": ["execution.buffer-timeout.interval=1ms"],
     "flink, 32 KiB buffers": ["taskmanager.memory.segment-size=32kb"],
 }
 
