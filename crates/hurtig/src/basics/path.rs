@@ -189,7 +189,6 @@ mod tests {
     }
 
     #[test]
-
     fn names_need_not_be_unicode() {
         assert_eq!(local_path("file:///%E5").unwrap().as_os_str().as_encoded_bytes(), b"/\xE5");
     }

@@ -135,8 +135,8 @@ pub enum Boundedness {
     /// It may go on for ever, like a socket.
     Unbounded,
     /// It usually ends and may not, like standard input. It counts as bounded in batch mode, in a job
-    /// that seeds, and in front of a [group](crate::GroupedStream) or another operator that waits
-    /// for its end. Elsewhere it counts as endless.
+    /// that seeds, and in front of a [group](crate::GroupedStream), a join or an iteration that
+    /// waits for its end. Elsewhere it counts as endless, also for a broadcast variable.
     UntilClosed,
 }
 

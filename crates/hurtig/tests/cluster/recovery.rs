@@ -22,13 +22,18 @@ fn start_and_commit(job: &Sums, hosts: &Hosts, command: impl Fn() -> Command) ->
     processes
 }
 
-/// Waits for more than so many files. `None` if a process ends first.
-fn await_files(folder: String, count: usize, processes: &mut [Process]) -> Option<()> {
+/// Waits for more than so many files. `None` if a process ends first, which must be with success.
+#[track_caller]
+fn await_files(folder: String, count: usize, processes: &mut Vec<Process>) -> Option<()> {
     let has_them = || committed_files(&folder).len() > count;
     wait_until("files are committed", || {
         has_them() || processes.iter_mut().any(Process::has_ended)
     });
-    has_them().then_some(())
+    if !has_them() {
+        all_succeed(processes.extract_if(.., Process::has_ended).collect());
+        return None;
+    }
+    Some(())
 }
 
 #[test]

@@ -187,7 +187,9 @@ fn last_seen_by_a_page() -> Option<Value> {
     let mut asked = Instant::now();
     web.get("/hurtig/status?polling");
     peer.send("bad\n");
+    let sent = Instant::now();
     loop {
+        assert!(sent.elapsed() < HANG, "the job has not failed");
         std::thread::sleep(Duration::from_millis(100));
         let before = std::mem::replace(&mut asked, Instant::now());
         let Ok(reply) = web.agent.get(format!("{}/hurtig/status?polling", web.url)).call() else {

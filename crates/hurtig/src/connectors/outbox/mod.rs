@@ -30,7 +30,6 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
-
 mod writer;
 
 use std::{

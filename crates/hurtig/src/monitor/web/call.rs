@@ -122,7 +122,6 @@ fn query(uri: &Uri) -> Vec<(String, String)> {
 
 async fn read_body(mut body: Incoming) -> Result<Vec<u8>, Refusal> {
     let (announced, mut bytes) = (body.size_hint().lower(), Vec::new());
-
     while announced.max(bytes.len() as u64) <= MAX_BODY_BYTES {
         let frame = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await;
         let Some(frame) = frame else { return Ok(bytes) };
