@@ -66,7 +66,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=1, help="the cheapest counts; default: 1")
     parser.add_argument("--timeout", type=float, default=4, help="seconds; default: %(default)s")
     parser.add_argument("--growth", type=float, default=2, help="flags this ratio; default: 2")
-    parser.add_argument("--memory-mb", type=int, default=1, help="on disk; default: %(default)s")
+    parser.add_argument("--memory-mb", type=int, default=4, help="on disk; default: %(default)s")
     parser.add_argument("--parallelism", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--subject", metavar="COMMAND", help="another build of hurtig-costs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
