@@ -4,6 +4,9 @@
 //! backend the table is a cache: a row is loaded when its key comes, and when the table has
 //! outgrown its budget, the changed rows are written and all are dropped. Dropping all costs at
 //! most twice the misses of keeping the hot ones, needs no bookkeeping, and makes large layers.
+//!
+//! A row is loaded whole, except for the pages of its lists and maps. So where the rows of one batch
+//! alone come near the budget, the table may grow to twice their size before it is emptied.
 
 use std::{mem, rc::Rc};
 
@@ -47,7 +50,7 @@ const ROW_OVERHEAD: usize = 52;
 const MERGE_BYTES: usize = 6 << 20;
 
 /// A row is large if its bytes alone take this share of the budget.
-const LARGE_ROW_SHARE: usize = 256;
+const LARGE_ROW_SHARE: usize = 64;
 
 pub(super) struct Backing {
     pager: Rc<Pager>,
