@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import peers
-from cases import BATCH_CASES, CASES, Case
+from cases import BATCH_CASES, CASES, HEADLINE_CASES, Case
 from nexmark_cases import NEXMARK_CASES
 from report import Run, means, table
 
@@ -29,6 +29,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--batch", action="store_true", help="run the batch cases, not the streaming ones"
     )
+    parser.add_argument("--headline", action="store_true", help="run the README's twelve cases")
     parser.add_argument("--nexmark", action="store_true", help="run the Nexmark queries")
     parser.add_argument(
         "--peers",
@@ -114,7 +115,9 @@ def run_case(case: Case, options: argparse.Namespace) -> tuple[list[Run], list[s
 def main() -> int:
     options = parse_options()
     named = [case for case in CASES + BATCH_CASES + NEXMARK_CASES if case.name in options.cases]
-    cases = named or (NEXMARK_CASES if options.nexmark else BATCH_CASES if options.batch else CASES)
+    groups = {"headline": HEADLINE_CASES, "batch": BATCH_CASES, "nexmark": NEXMARK_CASES}
+    flagged = [case for flag, group in groups.items() if getattr(options, flag) for case in group]
+    cases = named or flagged or CASES
     results = [run_case(case, options) for case in cases]
     runs = [run for case_runs, _ in results for run in case_runs]
     problems = [problem for _, case_problems in results for problem in case_problems]
