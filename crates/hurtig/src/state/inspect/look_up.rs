@@ -1,6 +1,6 @@
 //! One key's state in a running job. Nothing here takes a slot, or touches or loads a row.
 
-use std::collections::BTreeMap;
+use std::{any::type_name, collections::BTreeMap};
 
 use serde_json::Value;
 
@@ -31,7 +31,8 @@ impl<K: Key> Table<'_, K> {
         states: &BTreeMap<String, StateInfo>,
     ) -> Result<Option<String>, Error> {
         let keys = &self.0.table;
-        let key: K = parse(typed).map_err(|cause| not_a_key(typed, &cause, keys))?;
+        let key: K =
+            parse(typed).map_err(|cause| not_a_key(typed, &cause, type_name::<K>(), keys))?;
         let hash = KeyHash::of(&key).map_err(Error::invalid)?;
         if !KeyHash::range_of(instance, parallelism).contains(&hash.0) {
             return Ok(None);
@@ -102,10 +103,12 @@ impl Row<'_> {
 
 /// Takes the text as JSON, or else as a string.
 fn parse<K: Key>(typed: &str) -> Result<K, serde_json::Error> {
-    serde_json::from_str(typed).or_else(|cause| {
-        let tagged = serde_json::from_str(typed).ok().filter(|_| typed.contains("\"$bytes\""));
-        K::deserialize(tagged.map_or_else(|| typed.into(), untag_bytes)).map_err(|_| cause)
-    })
+    serde_json::from_str(typed).or_else(|cause| K::deserialize(as_shown(typed)).map_err(|_| cause))
+}
+
+fn as_shown(typed: &str) -> Value {
+    let tagged = serde_json::from_str(typed).ok().filter(|_| typed.contains("\"$bytes\""));
+    tagged.map_or_else(|| typed.into(), untag_bytes)
 }
 
 /// Spells bytes as serde reads them, so that a key can be typed as it is shown.
@@ -124,14 +127,10 @@ fn untag_bytes(value: Value) -> Value {
     }
 }
 
-fn not_a_key<K: Key>(
-    typed: &str,
-    cause: &serde_json::Error,
-    keys: &crate::state::KeyTable<K>,
-) -> Error {
+fn not_a_key(typed: &str, cause: &serde_json::Error, expected: &str, keys: &dyn AnyKeys) -> Error {
     let cut = |text: &str| text.chars().take(MAX_QUOTED).collect::<String>();
     let cause = if cause.is_data() { cut(&cause.to_string()) } else { "it is not JSON".into() };
-    let (typed, expected) = (cut(typed), std::any::type_name::<K>());
+    let typed = cut(typed);
     let example = example_of(keys).map(|key| format!(", such as {key}")).unwrap_or_default();
     Error::invalid(format!(
         "`{typed}` is not a key of this operator: {cause}; give a `{expected}` as JSON{example}"
