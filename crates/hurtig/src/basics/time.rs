@@ -60,13 +60,30 @@ pub(crate) struct Now {
     /// The last watermark whose timers have all fired. State expires by this one, or a jump of the
     /// watermark would take it from the timers that it passes.
     pub(crate) horizon: Cell<Timestamp>,
+    arrival: Cell<Option<Timestamp>>,
     pub(crate) clock: Arc<Clock>,
 }
 
 impl Now {
     pub(crate) fn new(clock: &Arc<Clock>) -> Rc<Self> {
         let [timestamp, watermark, horizon] = [NO_TIMESTAMP, NO_TIME, NO_TIME].map(Cell::new);
-        Rc::new(Self { timestamp, watermark, horizon, clock: Arc::clone(clock) })
+        let (arrival, clock) = (Cell::new(None), Arc::clone(clock));
+        Rc::new(Self { timestamp, watermark, horizon, arrival, clock })
+    }
+
+    /// The processing time of the keyed records that have come together. Reading the clock for
+    /// each would cost more than folding it.
+    #[inline]
+    pub(crate) fn arrival(&self) -> Timestamp {
+        let time = self.arrival.get().unwrap_or_else(|| self.clock.now());
+        self.arrival.set(Some(time));
+        time
+    }
+
+    /// Other records have come.
+    #[inline]
+    pub(crate) fn forget_arrival(&self) {
+        self.arrival.set(None);
     }
 }
 

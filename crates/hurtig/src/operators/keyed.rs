@@ -158,6 +158,7 @@ impl<F: 'static, K: Key, Out: Send + 'static> FunctionOperator<F, KeyedContext<K
             let mut cursor = Cursor::new(labels);
             let mut records = records.drain(..);
             for (chunk, hashes) in labels.hashes.chunks(LOOK_AHEAD).enumerate() {
+                parts.now.forget_arrival();
                 prefetch_owned(&mut records, hashes.len());
                 parts.ctx.keyed_table().load(hashes, |table, slots| {
                     selector.resolve(records.as_slice(), hashes, table, slots);

@@ -149,7 +149,10 @@ impl<K, T: Data, F: Fold<T>> Windowing<K, T> for Slices<T, F> {
         _: &mut Collector<E::Out>,
     ) -> Result<Option<T>> {
         let domain = self.windows.domain;
-        let time = time_of(&record, domain, ctx)?;
+        let time = match domain {
+            TimeDomain::EventTime => time_of(&record, domain, ctx)?,
+            TimeDomain::ProcessingTime => ctx.time.0.arrival(),
+        };
         if !self.recent.span.contains(&time) {
             self.recent = self.slice_of(time).map_err(|cause| bad_record(&record, cause))?;
         }
