@@ -110,7 +110,7 @@ pub mod prelude {
         ValueState, WatermarkStrategy, WindowedStream,
         accumulator::{AccumulatorHandle, Counter},
         cli::{Address, FormatArgs, IoArgs, JobArgs},
-        connectors::{FileSink, Format, Moment, TextSource, fields},
+        connectors::{FileSink, Format, Moment, TextSource, fields, fields_separated_by},
         scope,
         window::{
             CurrentWindow, GlobalWindows, ProcessWindowFunction, SessionWindows, SlidingWindows,

@@ -55,7 +55,9 @@ pub use formats::{Csv, Format, JsonLines, Lines, Moment, TextEncoder};
 pub use print::PrintSink;
 pub use socket::SocketSink;
 pub(crate) use socket::tcp_address;
-pub use text::{Fields, MAX_LINE_BYTES, TextInput, TextSource, fields, for_each_line};
+pub use text::{
+    Fields, MAX_LINE_BYTES, TextInput, TextSource, fields, fields_separated_by, for_each_line,
+};
 
 /// A panic under the lock has failed the job already, and must not keep it from closing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

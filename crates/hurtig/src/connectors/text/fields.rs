@@ -1,7 +1,8 @@
-//! Lines of fields that are separated by white space.
+//! Lines of fields that are separated by white space or by one character.
 
-use std::str::FromStr;
+use std::{iter, str::FromStr};
 
+use super::search::Split;
 use crate::{BoxError, Error, ErrorKind, Result, connectors::errors::abridged};
 
 /// A tuple of up to twelve types that implement [`FromStr`].
@@ -14,7 +15,7 @@ pub trait Fields: Sized {
     const COUNT: usize;
 
     #[doc(hidden)]
-    fn parse(rest: &mut &str) -> Result<Option<Self>>;
+    fn parse<'a>(texts: &mut impl Iterator<Item = &'a str>) -> Result<Option<Self>>;
 }
 
 /// Splits a line at white space, and parses each field into its type in the tuple.
@@ -30,22 +31,65 @@ pub trait Fields: Sized {
 /// ```
 pub fn fields<T: Fields>(line: &str) -> Result<T> {
     let mut rest = line;
-    match T::parse(&mut rest) {
-        Ok(Some(parsed)) if rest.trim_start().is_empty() => Ok(parsed),
-        outcome => match (outcome, line.split_whitespace().count()) {
-            (Err(error), found) if found == T::COUNT => Err(error),
-            (_, found) => Err(format!(
-                "expected {} fields separated by white space, but found {found}",
-                T::COUNT
-            )
-            .into()),
-        },
+    parse_all(iter::from_fn(move || next_field(&mut rest)), None)
+}
+
+/// Splits a line at each `separator`, and parses each field into its type in the tuple.
+///
+/// A field may be empty, and keeps its spaces and quotes. For a table as people save it, see
+/// [`Format::csv`](crate::connectors::Format::csv).
+///
+/// ```
+/// use hurtig::connectors::fields_separated_by;
+///
+/// let (name, note, count): (String, String, u32) = fields_separated_by('|', "green tea||3")?;
+/// assert_eq!((name.as_str(), note.as_str(), count), ("green tea", "", 3));
+/// let error = fields_separated_by::<(String, u32)>('¦', "tea¦3¦").unwrap_err();
+/// assert_eq!(error.to_string(), "expected 2 fields separated by '¦', but found 3");
+/// # Ok::<(), hurtig::BoxError>(())
+/// ```
+#[inline(always)]
+pub fn fields_separated_by<T: Fields>(separator: char, line: &str) -> Result<T> {
+    if separator.is_ascii() {
+        parse_all(Split::new(line, separator as u8), Some(separator))
+    } else {
+        parse_all(line.split(separator), Some(separator))
     }
+}
+
+#[inline(always)]
+fn parse_all<'a, T: Fields>(
+    texts: impl Iterator<Item = &'a str> + Clone,
+    separator: Option<char>,
+) -> Result<T> {
+    let mut rest = texts.clone();
+    match T::parse(&mut rest) {
+        Ok(Some(parsed)) if rest.next().is_none() => Ok(parsed),
+        outcome => Err(bad_line(outcome.err(), T::COUNT, &mut { texts }, separator)),
+    }
+}
+
+/// A wrong number of fields is the likelier cause of a field that does not parse.
+#[cold]
+fn bad_line(
+    error: Option<BoxError>,
+    expected: usize,
+    texts: &mut dyn Iterator<Item = &str>,
+    separator: Option<char>,
+) -> BoxError {
+    let found = texts.count();
+    error.filter(|_| found == expected).unwrap_or_else(|| {
+        let separator = separator.map_or("white space".into(), |own| format!("{own:?}"));
+        format!("expected {expected} fields separated by {separator}, but found {found}").into()
+    })
 }
 
 /// Like a step of `split_whitespace`, which is several times slower on plain ASCII.
 #[inline]
 fn next_field<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    if rest.is_empty() {
+        return None;
+    }
     let plain = rest.bytes().position(|byte| !byte.is_ascii_graphic()).unwrap_or(rest.len());
     let (field, after) = rest.split_at(plain);
     let (field, after) = match after.strip_prefix(' ').or(after.is_empty().then_some(after)) {
@@ -76,10 +120,10 @@ macro_rules! tuples {
         impl<$($type: FromStr<Err: Into<BoxError>>),*> Fields for ($($type,)*) {
             const COUNT: usize = $count;
 
-            #[inline]
-            fn parse(rest: &mut &str) -> Result<Option<Self>> {
+            #[inline(always)]
+            fn parse<'a>(texts: &mut impl Iterator<Item = &'a str>) -> Result<Option<Self>> {
                 Ok(Some(($({
-                    let Some(text) = next_field(rest) else { return Ok(None) };
+                    let Some(text) = texts.next() else { return Ok(None) };
                     text.parse::<$type>().map_err(|cause| bad_field($number, text, cause.into()))?
                 },)*)))
             }
@@ -100,7 +144,7 @@ mod tests {
             let digit = |place| characters[number / characters.len().pow(place) % characters.len()];
             let line = String::from_iter((0..5).map(digit));
             let mut rest = &*line;
-            assert!(std::iter::from_fn(|| next_field(&mut rest)).eq(line.split_whitespace()));
+            assert!(iter::from_fn(|| next_field(&mut rest)).eq(line.split_whitespace()));
         }
     }
 }

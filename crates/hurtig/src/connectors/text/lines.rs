@@ -3,7 +3,8 @@
 use std::{fmt, ops::Range};
 
 use memchr::memchr2;
-use wide::u8x16;
+
+use super::search::{WIDTH, mask_of, padded};
 
 /// The end of the first line, and the start of the next. A line ends at LF, CRLF or CR.
 #[inline]
@@ -37,25 +38,21 @@ impl<'a> Lines<'a> {
     #[inline(never)]
     fn search_next_page<const USUAL: usize>(&mut self) {
         self.page = self.page.end..self.bytes.len().min(self.page.end + PAGE);
-        let (chunks, tail) = self.bytes[self.page.clone()].as_chunks::<64>();
-        let mut padded = [0; 64];
-        padded[..tail.len()].copy_from_slice(tail);
+        let (chunks, tail) = self.bytes[self.page.clone()].as_chunks::<WIDTH>();
         let mut count = 0;
-        for (index, chunk) in chunks.iter().chain([&padded]).enumerate() {
-            let mut mask = break_mask(chunk);
-            let (mut at, found) = (count, mask.count_ones() as usize);
+        for (index, chunk) in chunks.iter().chain([&padded(tail)]).enumerate() {
+            let mut mask = mask_of(chunk, *b"\n\r");
             loop {
                 // Writing a few too many costs less than finding out how many there are.
-                for offset in &mut self.breaks[at..at + USUAL] {
-                    *offset = (64 * index) as u16 + mask.trailing_zeros() as u16;
+                for offset in &mut self.breaks[count..count + USUAL] {
+                    *offset = (WIDTH * index) as u16 + mask.trailing_zeros() as u16;
+                    count += usize::from(mask != 0);
                     mask &= mask.wrapping_sub(1);
                 }
-                at += USUAL;
                 if mask == 0 {
                     break;
                 }
             }
-            count += found;
         }
         self.unread = 0..count;
     }
@@ -76,11 +73,10 @@ impl Iterator for Lines<'_> {
                     return Some(start..end);
                 }
             } else if self.page.end < self.bytes.len() {
-                let had_short_lines = self.unread.end > PAGE / 28;
-                if had_short_lines {
-                    self.search_next_page::<8>()
-                } else {
-                    self.search_next_page::<3>()
+                match PAGE / self.unread.end.max(1) {
+                    0..28 => self.search_next_page::<8>(),
+                    28..128 => self.search_next_page::<3>(),
+                    _ => self.search_next_page::<1>(),
                 }
             } else {
                 self.start = self.bytes.len();
@@ -88,16 +84,6 @@ impl Iterator for Lines<'_> {
             }
         }
     }
-}
-
-/// A bit for each LF and each CR.
-#[inline]
-fn break_mask(chunk: &[u8; 64]) -> u64 {
-    chunk.as_chunks::<16>().0.iter().rev().fold(0, |mask, &part| {
-        let part = u8x16::from_array(part);
-        let breaks = part.simd_eq(u8x16::splat(b'\n')) | part.simd_eq(u8x16::splat(b'\r'));
-        mask << 16 | u64::from(breaks.to_bitmask())
-    })
 }
 
 #[inline]

@@ -11,13 +11,14 @@ mod lines;
 mod reader;
 mod rows;
 mod runs;
+mod search;
 mod source;
 mod splitter;
 
 use std::{fs::File, path::Path, sync::Arc};
 
 use block::Block;
-pub use fields::{Fields, fields};
+pub use fields::{Fields, fields, fields_separated_by};
 pub(super) use reader::Fatal;
 use reader::{BlockReader, SetLayout};
 pub use source::TextSource;
@@ -120,10 +121,7 @@ impl TextInput {
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Stream<T> {
         self.each(move |line, out| {
-            if !is_blank(line) {
-                out.collect(parse(line)?);
-            }
-            Ok(())
+            if is_blank(line) { Ok(()) } else { parse(line).map(|record| out.collect(record)) }
         })
     }
 
