@@ -160,7 +160,7 @@ impl<T: Data> Side<T> {
             && partners.first_key().is_some_and(|(first, _)| to >= first.into())
         {
             // The buffer leaves the state for a moment, so that the function can have the whole context.
-            let partners = mem::take(partners);
+            let mut partners = mem::take(partners);
             let (first, last) = ((clamp(from), 0), (clamp(to), u64::MAX));
             partners.visit(first, last, |&(at, _), partner| {
                 matched((&record, time), (partner, at), ctx)

@@ -201,8 +201,8 @@ impl Visit for Shower<'_> {
         Ok(())
     }
 
-    fn opens(&mut self, state: &Described, _: PageRef) -> Result<bool, Error> {
-        Ok(self.wants(&state.name))
+    fn opens(&mut self, state: &Described, page: PageRef) -> Result<bool, Error> {
+        Ok((page.is_shared && !self.is_done) || self.wants(&state.name))
     }
 }
 

@@ -172,7 +172,7 @@ impl<K, T: Data> Visit for Emitter<'_, '_, K, T> {
         Ok(())
     }
 
-    fn opens(&mut self, state: &Described, _: PageRef) -> Result<bool, Error> {
-        Ok(state.index == self.wanted.state.index && !self.out.is_stopping())
+    fn opens(&mut self, state: &Described, page: PageRef) -> Result<bool, Error> {
+        Ok((page.is_shared || state.index == self.wanted.state.index) && !self.out.is_stopping())
     }
 }

@@ -175,7 +175,7 @@ impl Tally {
         if self.pages == 0 {
             return Ok(());
         }
-        let cause = Error::invalid("a page belongs to no list or map, or to several");
+        let cause = Error::invalid("a page belongs to no row, or to several");
         Err(unreadable(&format!("instance {}", place.1), place.0, cause))
     }
 }

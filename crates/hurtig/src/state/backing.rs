@@ -5,7 +5,7 @@
 //! outgrown its budget, the changed rows are written and all are dropped. Dropping all costs at
 //! most twice the misses of keeping the hot ones, needs no bookkeeping, and makes large layers.
 //!
-//! A row is loaded whole, except for the pages of its lists and maps. So where the rows of one batch
+//! A row is loaded whole, except for the pages of its collections. So where the rows of one batch
 //! alone come near the budget, the table may grow to twice their size before it is emptied.
 
 use std::{mem, rc::Rc};
@@ -105,10 +105,13 @@ impl Backing {
         self.has_evicted
     }
 
-    /// The way to the store, if that has the row of a key with this slot or with none.
-    pub(super) fn pager_for(&self, slot: Option<KeySlot>) -> Option<&Pager> {
-        let is_loaded = slot.is_some_and(|slot| self.flags[slot as usize] & LOADED != 0);
-        (self.has_evicted && !is_loaded).then_some(&self.pager)
+    pub(super) fn pager(&self) -> &Pager {
+        &self.pager
+    }
+
+    /// Whether it is the store that has the row of a key with this slot or with none.
+    pub(super) fn is_in_store(&self, slot: Option<KeySlot>) -> bool {
+        self.has_evicted && slot.is_none_or(|slot| self.flags[slot as usize] & LOADED == 0)
     }
 
     fn grow(&mut self, slots: usize) {
@@ -413,7 +416,11 @@ impl Backing {
     pub(super) fn evict(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
         rows.schedule_sweeps();
         rows.touched.iter().for_each(|&slot| self.flags[slot as usize] |= CHANGED);
+        let patterns = rows.states.window_columns.iter();
+        self.pager.window_columns.get_or_init(|| patterns.map(|column| column.blank()).collect());
+        self.pager.is_stowing.set(true);
         self.write(rows, &self.changed_slots())?;
+        self.pager.is_stowing.set(false);
         self.pager.write_out()?;
         for (alarm, agenda) in Alarm::ALL.into_iter().zip(&mut self.agendas) {
             let mut encoder = self.pager.encoder.borrow_mut();
@@ -425,9 +432,7 @@ impl Backing {
             }
             agenda.write(self.pager.store.borrow().scratch())?;
         }
-        self.pager.is_evicting.set(true);
-        let kept = rows.keep_pinned();
-        self.pager.is_evicting.set(false);
+        let kept = self.pager.evicting(|| rows.keep_pinned());
         self.pager.loaded_bytes.set(0);
         (self.has_evicted, self.large_bytes, self.most_large_bytes) = (true, 0, 0);
         self.compact(&kept, Room::Keep);

@@ -28,6 +28,7 @@ mod list;
 mod map;
 mod operator;
 mod page;
+mod paged_map;
 mod rows;
 mod small_map;
 mod stored;

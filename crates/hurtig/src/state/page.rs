@@ -1,16 +1,17 @@
 //! The parts of a large list or map, which are stored and loaded one by one.
 //!
 //! A row holds only references to its pages. So a checkpoint writes just those that have changed,
-//! and the disk backend loads just those that are used.
+//! and the disk backend loads just those that are used. [`paged_map`](super::paged_map) has pages in
+//! the same store.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::HashSet,
     mem,
     rc::Rc,
 };
 
-use super::{Reader, Writer};
+use super::{Reader, Writer, column::BoxedColumn};
 use crate::{
     basics::{
         codec::{Dictionary, FixedEncoder},
@@ -41,6 +42,10 @@ pub(super) struct Pager {
     pub(super) budget: Option<usize>,
     /// While this is set, a page that is dropped is only leaving memory.
     pub(super) is_evicting: Cell<bool>,
+    /// Whether the rows that are written are about to leave memory.
+    pub(super) is_stowing: Cell<bool>,
+    /// For the windows in pages: see [`Reader`]. They are here from the first eviction on.
+    pub(super) window_columns: OnceCell<Vec<BoxedColumn>>,
     pub(super) has_pages: Cell<bool>,
     /// The size of the pages that have been loaded since the last eviction.
     pub(super) loaded_bytes: Cell<usize>,
@@ -52,7 +57,8 @@ pub(super) struct Pager {
 impl Pager {
     pub(super) fn new(store: Store, dictionary: Dictionary, budget: Option<usize>) -> Rc<Self> {
         let (store, encoder) = (RefCell::new(store), RefCell::new(FixedEncoder::new(dictionary)));
-        let (changes, is_evicting, has_pages, loaded_bytes, claimed) = Default::default();
+        let (changes, is_evicting, is_stowing, window_columns, has_pages, loaded_bytes, claimed) =
+            Default::default();
         let next_id = Cell::new(random());
         Rc::new(Self {
             store,
@@ -60,6 +66,8 @@ impl Pager {
             changes,
             budget,
             is_evicting,
+            is_stowing,
+            window_columns,
             has_pages,
             loaded_bytes,
             claimed,
@@ -69,6 +77,14 @@ impl Pager {
 
     pub(super) fn dictionary(&self) -> Rc<Dictionary> {
         Rc::clone(self.encoder.borrow().dictionary())
+    }
+
+    /// The pages that `body` drops stay in the store.
+    pub(super) fn evicting<R>(&self, body: impl FnOnce() -> R) -> R {
+        self.is_evicting.set(true);
+        let result = body();
+        self.is_evicting.set(false);
+        result
     }
 
     /// Hands the changes to the store, and has them written so that they can be read back.
@@ -111,16 +127,59 @@ pub(super) struct Page<C> {
 }
 
 /// A page's place in the store, which is freed when this is dropped.
-struct Home {
+pub(super) struct Home {
     pager: Rc<Pager>,
-    hash: u32,
-    id: u64,
+    pub(super) hash: u32,
+    pub(super) id: u64,
 }
 
 impl Home {
     fn new(pager: &Rc<Pager>, hash: u32, id: u64) -> Self {
         pager.has_pages.set(true);
         Self { pager: Rc::clone(pager), hash, id }
+    }
+
+    /// A new place, for a page of this key.
+    pub(super) fn reserve(pager: &Rc<Pager>, key: KeyHash) -> Self {
+        let id = pager.next_id.replace(pager.next_id.get().wrapping_add(1));
+        Self::new(pager, KeyHash::in_group_of(key, id), id)
+    }
+
+    /// Reads the first two parts of a reference.
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let pager = reader.pager.expect("only keyed state has pages");
+        Ok(Self::new(pager, reader.take()?, reader.take()?))
+    }
+
+    /// Stores what `write` writes, which does not become part of the row.
+    pub(super) fn store(
+        &self,
+        writer: &mut Writer<'_>,
+        write: impl FnOnce(&mut Writer<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let start = writer.encoder.bytes().len();
+        write(writer)?;
+        self.put(Some(&writer.encoder.bytes()[start..]));
+        writer.encoder.bytes().truncate(start);
+        Ok(())
+    }
+
+    /// Like `get`, for a page that is to stay in memory.
+    pub(super) fn fetch(&self) -> Result<Vec<u8>, Error> {
+        self.get().inspect(|bytes| self.pager.loaded_bytes.update(|loaded| loaded + bytes.len()))
+    }
+
+    pub(super) fn load<R>(
+        &self,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let (bytes, dictionary) = (self.fetch()?, self.pager.dictionary());
+        let window_columns = self.pager.window_columns.get().map_or(&[][..], Vec::as_slice);
+        read(&mut Reader {
+            pager: Some(&self.pager),
+            window_columns,
+            ..Reader::new(&bytes, &dictionary)
+        })
     }
 
     fn key(&self) -> [u8; 9] {
@@ -134,7 +193,7 @@ impl Home {
     fn get(&self) -> Result<Vec<u8>, Error> {
         let mut store = self.pager.store.borrow_mut();
         let bytes = store.get(self.hash, &self.key())?;
-        Ok(bytes.ok_or_else(|| Error::invalid("a part of a list or map is missing"))?.to_vec())
+        Ok(bytes.ok_or_else(|| Error::invalid("a page of its state is missing"))?.to_vec())
     }
 }
 
@@ -211,33 +270,25 @@ impl<C: Content> Page<C> {
 
     #[cold]
     fn load(home: Option<&Home>) -> Result<C, Error> {
-        let home = home.expect("a page is in memory or in the store");
-        let bytes = home.get()?;
-        home.pager.loaded_bytes.update(|loaded| loaded + bytes.len());
-        C::read(&mut Reader::new(&bytes, &home.pager.dictionary()))
+        home.expect("a page is in memory or in the store").load(C::read)
     }
 
     pub(super) fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
         let Some((pager, key)) = writer.pages else {
             return self.content.as_ref().map_or(Ok(()), |content| content.write(writer));
         };
-        let home = self.home.get_or_insert_with(|| {
-            let id = pager.next_id.replace(pager.next_id.get().wrapping_add(1));
-            Home::new(pager, KeyHash::in_group_of(key, id), id)
-        });
+        let home = self.home.get_or_insert_with(|| Home::reserve(pager, key));
         if let Some(content) = self.content.as_ref().filter(|_| mem::take(&mut self.is_changed)) {
-            let start = writer.encoder.bytes().len();
-            content.write(writer)?;
-            home.put(Some(&writer.encoder.bytes()[start..]));
-            writer.encoder.bytes().truncate(start);
+            home.store(writer, |writer| content.write(writer))?;
             self.len = content.len();
         }
         writer.put(&(home.hash, home.id, self.len, self.earliest, self.first_hash))
     }
 
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (hash, id, len, earliest, first_hash) = reader.take()?;
-        let home = Home::new(reader.pager.expect("only keyed state has pages"), hash, id);
+        reader.sequence()?;
+        let home = Home::read(reader)?;
+        let (len, earliest, first_hash) = (reader.take()?, reader.take()?, reader.take()?);
         let mut page =
             Self { content: None, len, earliest, first_hash, home: None, is_changed: false };
         if let Some(ledger) = reader.ledger {

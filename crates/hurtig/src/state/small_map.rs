@@ -1,11 +1,14 @@
 //! An ordered map for what a key usually has one or two of, and now and then millions.
 
-use std::{collections::BTreeMap, mem};
+use std::mem;
 
 use branches::prefetch_read_data;
 use smallvec::SmallVec;
 
-use super::{Cell, Reader, Stored, Writer};
+use super::{
+    Cell, Reader, Stored, Writer,
+    paged_map::{PagedMap, REFERENCE_PARTS, write_entry},
+};
 use crate::basics::{data::Data, error::Error};
 
 /// Up to here, shifting entries costs less than a tree's nodes.
@@ -14,7 +17,7 @@ const FEW: usize = 32;
 /// Up to `INLINE` entries need no memory of their own.
 pub(crate) enum SmallMap<K, V, const INLINE: usize = 1> {
     Few(SmallVec<[(K, V); INLINE]>),
-    Many(BTreeMap<K, V>),
+    Many(Box<PagedMap<K, V>>),
 }
 
 impl<K, V, const INLINE: usize> Default for SmallMap<K, V, INLINE> {
@@ -23,7 +26,7 @@ impl<K, V, const INLINE: usize> Default for SmallMap<K, V, INLINE> {
     }
 }
 
-impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
+impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> SmallMap<K, V, INLINE> {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         match self {
@@ -32,35 +35,44 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
         }
     }
 
+    /// How many entries are in memory.
     pub(super) fn len(&self) -> usize {
         match self {
             Self::Few(few) => few.len(),
-            Self::Many(many) => many.len(),
+            Self::Many(many) => many.loaded().len(),
         }
+    }
+
+    /// Stows what `write` would, and tells whether there are pages then.
+    #[inline]
+    pub(super) fn stow(&mut self, writer: &mut Writer<'_>) -> Result<bool, Error> {
+        let Self::Many(many) = self else { return Ok(false) };
+        many.stow(writer).map(|()| many.has_pages())
     }
 
     #[inline]
     pub(crate) fn first_key(&self) -> Option<K> {
         match self {
             Self::Few(few) => few.first().map(|(key, _)| *key),
-            Self::Many(many) => many.keys().next().copied(),
+            Self::Many(many) => many.first_key(),
         }
     }
 
+    /// Those that are in memory.
     pub(super) fn keys(&self) -> impl Iterator<Item = K> {
         let (few, many) = match self {
             Self::Few(few) => (&few[..], None),
-            Self::Many(many) => (&[][..], Some(many)),
+            Self::Many(many) => (&[][..], Some(many.loaded().keys())),
         };
-        few.iter().map(|(key, _)| key).chain(many.into_iter().flat_map(BTreeMap::keys)).copied()
+        few.iter().map(|(key, _)| key).chain(many.into_iter().flatten()).copied()
     }
 
     /// The greatest key that is not above `bound`.
     #[inline(always)]
-    pub(crate) fn last_key_up_to(&self, bound: K) -> Option<K> {
+    pub(crate) fn last_key_up_to(&mut self, bound: K) -> Option<K> {
         match self {
             Self::Few(few) => few.iter().map(|(key, _)| *key).rfind(|key| *key <= bound),
-            Self::Many(many) => many.range(..=bound).next_back().map(|(key, _)| *key),
+            Self::Many(many) => many.last_key_up_to(bound),
         }
     }
 
@@ -72,7 +84,7 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
                 few.first().is_some_and(|(key, _)| test(*key)).then(|| remove(few, 0))
             }
             Self::Many(many) => {
-                let first = many.first_entry().filter(|first| test(*first.key()))?.remove_entry();
+                let first = many.pop_first_if(test)?;
                 if many.is_empty() {
                     *self = Self::default();
                 }
@@ -115,7 +127,7 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
                 }
                 &mut few[index].1
             }
-            Self::Many(many) => many.entry(key).or_insert_with(default),
+            Self::Many(many) => many.around(key).entry(key).or_insert_with(default),
         }
     }
 
@@ -126,7 +138,7 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
                 let index = position(few, key);
                 few.get(index).is_some_and(|(own, _)| *own == key).then(|| remove(few, index).1)
             }
-            Self::Many(many) => many.remove(&key),
+            Self::Many(many) => many.around(key).remove(&key),
         }
     }
 
@@ -139,14 +151,17 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
                 *key = new;
                 Some(value)
             }
-            Self::Many(many) => many.remove(&old).map(|value| many.entry(new).or_insert(value)),
+            Self::Many(many) => {
+                let value = many.around(old).remove(&old)?;
+                Some(many.around(new).entry(new).or_insert(value))
+            }
         }
     }
 
     /// Visits the entries from `first` to `last`, which must not be before it.
     #[inline]
     pub(crate) fn visit<E>(
-        &self,
+        &mut self,
         first: K,
         last: K,
         mut visit: impl FnMut(&K, &V) -> Result<(), E>,
@@ -157,7 +172,7 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
                 .filter(|(key, _)| (first..=last).contains(key))
                 .try_for_each(|(key, value)| visit(key, value)),
             Self::Many(many) => {
-                many.range(first..=last).try_for_each(|(key, value)| visit(key, value))
+                many.range(first, last).try_for_each(|(key, value)| visit(key, value))
             }
         }
     }
@@ -166,9 +181,16 @@ impl<K: Ord + Copy, V, const INLINE: usize> SmallMap<K, V, INLINE> {
     fn grow(&mut self) {
         match self {
             Self::Few(few) if few.len() < FEW => few.reserve(3),
-            Self::Few(few) => *self = Self::Many(mem::take(few).into_iter().collect()),
-            Self::Many(_) => {}
+            _ => _ = self.many(),
         }
+    }
+
+    fn many(&mut self) -> &mut PagedMap<K, V> {
+        if let Self::Few(few) = self {
+            *self = Self::Many(PagedMap::new(mem::take(few).into_iter().collect()));
+        }
+        let Self::Many(many) = self else { unreachable!("it has just become that") };
+        many
     }
 }
 
@@ -179,25 +201,23 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, 
     }
 
     fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        let write = |writer: &mut Writer<'_>, (key, value): (&K, &mut V)| {
-            writer.sequence(2);
-            writer.put(key)?;
-            value.write(writer)
-        };
         match self {
             Self::Few(few) => {
-                writer.elements(few.iter_mut().map(|(key, value)| (&*key, value)), write)
+                writer.elements(few.iter_mut(), |own, (key, value)| write_entry(own, key, value))
             }
-            Self::Many(many) => writer.elements(many.iter_mut(), write),
+            Self::Many(many) => many.stow(writer).and_then(|()| many.write(writer)),
         }
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
         let mut map = Self::default();
         for _ in 0..reader.sequence()? {
-            reader.sequence()?;
-            let (key, value) = (reader.take()?, V::read(reader)?);
-            map.get_or_insert_with(key, || value);
+            if reader.sequence()? == REFERENCE_PARTS {
+                map.many().read_reference(reader)?;
+            } else {
+                let (key, value) = (reader.take()?, V::read(reader)?);
+                map.get_or_insert_with(key, || value);
+            }
         }
         Ok(map)
     }

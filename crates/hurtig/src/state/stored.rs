@@ -29,8 +29,11 @@ const PARTS_PER_ITEM: usize = 6;
 pub(crate) struct StateId(pub(super) u32);
 
 impl StateId {
+    /// Stands for all timers of a key, if some of them are in pages.
+    pub(super) const PAGED_TIMERS: Self = Self(0);
+
     pub(super) fn of(name: &str) -> Self {
-        Self(xxh3_64(name.as_bytes()) as u32)
+        Self((xxh3_64(name.as_bytes()) as u32).max(1))
     }
 }
 

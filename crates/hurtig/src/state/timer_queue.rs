@@ -15,9 +15,11 @@ use super::{
 };
 use crate::basics::time::Timestamp;
 
+pub(super) type KeyTimers = SmallMap<(Timestamp, Tag), ()>;
+
 #[derive(Default)]
 struct Cell {
-    timers: SmallMap<(Timestamp, Tag), ()>,
+    timers: KeyTimers,
     /// The key's entry in the queue. Any others that it has there are stale.
     queued: Option<Timestamp>,
 }
@@ -68,6 +70,19 @@ impl Queue {
 
     pub(super) fn count_of(&self, slot: KeySlot) -> usize {
         self.cells.get(slot as usize).map_or(0, |cell| cell.timers.len())
+    }
+
+    #[inline]
+    pub(super) fn all_of(&mut self, slot: KeySlot) -> Option<&mut KeyTimers> {
+        self.cells.get_mut(slot as usize).map(|cell| &mut cell.timers)
+    }
+
+    /// Gives these timers to a key that has none.
+    pub(super) fn set_all(&mut self, slot: KeySlot, timers: KeyTimers) {
+        if let Some((time, tag)) = timers.first_key() {
+            self.set(slot, time, tag);
+            self.cells[slot as usize].timers = timers;
+        }
     }
 
     /// Each key that has a timer, with its earliest.

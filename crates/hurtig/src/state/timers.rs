@@ -1,7 +1,10 @@
 //! Timers: for each key, a set of times at which its function is called.
 
 use super::{
-    KeySlot, Reader, StateId, Writer, column::Column, inspect::MAX_ELEMENTS, timer_queue::Queue,
+    Cell, KeySlot, Reader, StateId, Writer,
+    column::Column,
+    inspect::MAX_ELEMENTS,
+    timer_queue::{KeyTimers, Queue},
 };
 use crate::basics::{
     error::Error,
@@ -206,7 +209,14 @@ impl TimerService {
 
     /// Writes a key's timers as states of its row. Sweeps follow from the rest of it.
     #[inline]
-    pub(super) fn write(&self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
+    pub(super) fn write(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
+        let mut has_pages = false;
+        for timers in self.queues[..DOMAINS.len()].iter_mut().filter_map(|own| own.all_of(slot)) {
+            has_pages |= timers.stow(writer)?;
+        }
+        if has_pages {
+            return self.write_paged(slot, writer);
+        }
         let mut limit = usize::MAX;
         if let Some(excerpt) = &mut writer.excerpt {
             limit = MAX_ELEMENTS;
@@ -236,6 +246,43 @@ impl TimerService {
         Ok(())
     }
 
+    /// A page has timers of any set, so the row says which set each tag stands for.
+    #[cold]
+    fn write_paged(&mut self, slot: KeySlot, writer: &mut Writer<'_>) -> Result<(), Error> {
+        let sets = self.declared.iter().map(|(.., set)| set.0).chain(self.own);
+        writer.start_state(StateId::PAGED_TIMERS);
+        writer.sequence(1 + DOMAINS.len());
+        writer.put(&sets.map(|id| id.0).collect::<Vec<_>>())?;
+        self.queues[..DOMAINS.len()].iter_mut().try_for_each(|queue| {
+            queue.all_of(slot).unwrap_or(&mut KeyTimers::default()).write(writer)
+        })
+    }
+
+    #[cold]
+    fn read_paged(&mut self, slot: KeySlot, reader: &mut Reader<'_>) -> Result<(), Error> {
+        reader.sequence()?;
+        let sets: Vec<u32> = reader.take()?;
+        for domain in DOMAINS {
+            let timers = KeyTimers::read(reader)?;
+            if reader.ledger.is_none() {
+                self.queues[domain as usize].set_all(slot, timers);
+                continue;
+            }
+            // The job may declare its sets in another order now, or have left some behind.
+            for (time, tag) in timers.keys() {
+                let id = set_of(&sets, tag);
+                let declared = self.declared.iter().find(|(.., set)| Some(set.0) == id);
+                let declared = declared.map(|(ticket, ..)| Timers { ticket, domain }.tag());
+                if let Some(tag) =
+                    declared.or(self.own.filter(|&own| Some(own) == id).and(Some(tag)))
+                {
+                    self.queues[domain as usize].set(slot, time, tag);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Returns false if the state is no set of timers.
     pub(super) fn read(
         &mut self,
@@ -259,11 +306,20 @@ impl TimerService {
                     queue.set(slot, time, tag);
                 }
             }
+        } else if id == StateId::PAGED_TIMERS {
+            self.read_paged(slot, reader)?;
         } else {
             return Ok(false);
         }
         Ok(true)
     }
+}
+
+/// Which of a row's sets a timer in a page belongs to. The tags of a built-in operator are its
+/// windows, and it has one set.
+pub(super) fn set_of(sets: &[u32], tag: Tag) -> Option<StateId> {
+    let index = if sets.len() == 1 { 0 } else { tag.0 as usize };
+    sets.get(index).copied().map(StateId)
 }
 
 pub(super) const DOMAINS: [TimeDomain; 2] = [TimeDomain::EventTime, TimeDomain::ProcessingTime];

@@ -204,7 +204,7 @@ impl KeyedBroadcastProcessFunction<Account, u64, u64> for Everything {
 }
 
 /// Counts a window's firings in its own state.
-struct Firings(ValueState<u64>);
+pub(crate) struct Firings(pub(crate) ValueState<u64>);
 
 impl ProcessWindowFunction<u64, u64> for Firings {
     type Out = String;

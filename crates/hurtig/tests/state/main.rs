@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod counting;
+mod crowded;
 mod damage;
 mod evolution;
 mod fixture;

@@ -145,7 +145,7 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
     #[inline]
     fn merge<K>(&self, new: Window, ctx: &mut KeyedContext<K>) -> Result<Window> {
         let panes = ctx.state.get(self.panes)?;
-        let touching = |panes: &Panes<_, _>, start| {
+        let touching = |panes: &mut Panes<_, _>, start| {
             let last = panes.last_key_up_to(Window { start, end: Timestamp::MAX });
             last.filter(|window| window.end >= new.start)
         };

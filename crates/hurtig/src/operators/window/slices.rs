@@ -72,7 +72,8 @@ impl<Acc: Stored> Cell for KeySlices<Acc> {
     }
 }
 
-impl<Acc> KeySlices<Acc> {
+impl<Acc: Stored> KeySlices<Acc> {
+    /// It loads no page, since `switch` has looked for the same slice.
     fn put_hot_back(&mut self) {
         if let Some(hot) = self.hot.take() {
             self.waiting.get_or_insert_with(self.hot_start, || hot);

@@ -37,10 +37,12 @@ impl<K: Key> Table<'_, K> {
         if !KeyHash::range_of(instance, parallelism).contains(&hash.0) {
             return Ok(None);
         }
-        let mut encoder = FixedEncoder::new(Dictionary::default());
+        let backing = self.0.backing.as_deref();
+        // An excerpt may refer to pages, which have the store's shapes.
+        let shapes = backing.map(|own| Dictionary::clone(&own.pager().dictionary()));
+        let mut encoder = FixedEncoder::new(shapes.unwrap_or_default());
         encoder.put_key::<K, K>(&key)?;
-        let slot = keys.existing_slot(hash, &key);
-        let row = Row { hash, encoder, slot, backing: self.0.backing.as_deref() };
+        let row = Row { hash, encoder, slot: keys.existing_slot(hash, &key), backing };
         row.describe(instance, Schema::of(states)?, self.1, self.2).map(Some)
     }
 }
@@ -59,7 +61,7 @@ impl Row<'_> {
         instance: usize,
         mut schema: Schema,
         states: &mut KeyedStates,
-        timers: &TimerService,
+        timers: &mut TimerService,
     ) -> Result<String, Error> {
         for state in &mut schema.0 {
             let column = states.columns.values_mut().find(|column| column.id() == state.id);
@@ -70,7 +72,9 @@ impl Row<'_> {
         answer.add("instance", instance);
 
         let (schema, mut report) = (&schema, Report::new(&schema));
-        if let Some(pager) = self.backing.and_then(|backing| backing.pager_for(self.slot)) {
+        if let Some(pager) =
+            self.backing.filter(|own| own.is_in_store(self.slot)).map(Backing::pager)
+        {
             let (mut store, dictionary) = (pager.store.borrow_mut(), &*pager.dictionary());
             let row = store.get(self.hash.0, &key)?.unwrap_or_default().to_vec();
             Walk { schema, dictionary, pages: Some(&mut store), visitor: &mut report }.row(&row)?;
@@ -79,7 +83,15 @@ impl Row<'_> {
             encoder.limit_to(report.bytes_per_state);
             let walk = |encoder: &mut FixedEncoder, visitor: &mut Report| {
                 let row = std::mem::take(encoder.bytes());
-                Walk { schema, dictionary: encoder.dictionary(), pages: None, visitor }.row(&row)
+                let pager = self.backing.map(Backing::pager);
+                let mut store = pager.map(|pager| pager.store.borrow_mut());
+                Walk {
+                    schema,
+                    dictionary: encoder.dictionary(),
+                    pages: store.as_deref_mut(),
+                    visitor,
+                }
+                .row(&row)
             };
             for column in states.columns.values_mut().filter(|column| !column.is_empty(slot)) {
                 let state = schema.find(column.id())?;

@@ -12,7 +12,12 @@ use crate::{
         error::Error,
         time::{TimeDomain, Timestamp},
     },
-    state::{NEVER, StateId, page::page_key, timers::DOMAINS},
+    state::{
+        NEVER, StateId,
+        page::page_key,
+        paged_map::REFERENCE_PARTS,
+        timers::{DOMAINS, Tag, set_of},
+    },
     store::Store,
 };
 
@@ -49,6 +54,8 @@ pub(crate) struct PageRef {
     pub(crate) hash: u32,
     pub(crate) id: u64,
     pub(crate) len: usize,
+    /// Whether it may have items of other states too, as a page of timers does.
+    pub(crate) is_shared: bool,
 }
 
 pub(crate) trait Visit {
@@ -66,7 +73,7 @@ pub(crate) struct Walk<'a> {
     pub(crate) visitor: &'a mut dyn Visit,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 struct Window {
     start: Timestamp,
     end: Timestamp,
@@ -88,7 +95,10 @@ impl Walk<'_> {
         while !row.is_empty() {
             let (id, rest) = row.split_first_chunk().ok_or_else(malformed)?;
             row = rest;
-            self.state(Item::of(self.schema.find(StateId(u32::from_le_bytes(*id)))?), &mut row)?;
+            match StateId(u32::from_le_bytes(*id)) {
+                StateId::PAGED_TIMERS => self.paged_timers(&mut row)?,
+                id => self.state(Item::of(self.schema.find(id)?), &mut row)?,
+            }
         }
         Ok(())
     }
@@ -108,12 +118,16 @@ impl Walk<'_> {
             StateKind::Map => self.paged(item, bytes, Self::bucket),
             StateKind::Timers => self.timers(item, bytes),
             StateKind::Windows if item.state.slices.is_some() => self.slices(item, bytes),
-            StateKind::Windows => self.pairs(bytes, |walk, Window { start, end }, bytes| {
-                walk.pane(Item { window: Some((start, end)), ..item }, bytes)
-            }),
-            StateKind::Join => self.pairs(bytes, |walk, (time, _): (_, u64), bytes| {
-                walk.value(Item { timestamp: Some(time), ..item }, bytes)
-            }),
+            StateKind::Windows => {
+                self.sorted(item.state, bytes, |walk, Window { start, end }, bytes| {
+                    walk.pane(Item { window: Some((start, end)), ..item }, bytes)
+                })
+            }
+            StateKind::Join => {
+                self.sorted(item.state, bytes, |walk, (time, _): (_, u64), bytes| {
+                    walk.value(Item { timestamp: Some(time), ..item }, bytes)
+                })
+            }
             StateKind::Broadcast => self.each(bytes, |walk, bytes| {
                 walk.tuple(2, bytes)?;
                 walk.value(Item { part: Part::MapKey(walk.skip(bytes)?), ..item }, bytes)
@@ -150,20 +164,58 @@ impl Walk<'_> {
         self.each(bytes, |walk, bytes| {
             let (hash, id, len, earliest, _): (_, _, _, Timestamp, u32) =
                 walk.dictionary.take(bytes)?;
-            if !walk.visitor.opens(item.state, PageRef { hash, id, len })? {
-                return Ok(());
-            }
-            let wrong = |how| Error::invalid(format!("a page of `{}` {how}", item.state.name));
-            let page = walk.pages.as_mut().map_or(Ok(None), |own| own.get(hash, &page_key(id)))?;
-            let page = page.ok_or_else(|| wrong("is missing"))?.to_vec();
-            let mut rest = &page[..];
-            let (own_len, own_earliest) = content(walk, item, &mut rest)?;
-            if own_len != len || own_earliest < earliest || !rest.is_empty() {
-                return Err(wrong("is not as its row says"));
-            }
-            Ok(())
+            walk.page(item.state, PageRef { hash, id, len, is_shared: false }, |walk, bytes| {
+                content(walk, item, bytes).map(|own| own.0 == len && own.1 >= earliest)
+            })
         })?;
         content(self, item, bytes).map(drop)
+    }
+
+    /// Has `read` read a page that the visitor wants, and tell whether it is as its row says.
+    fn page(
+        &mut self,
+        state: &Described,
+        page: PageRef,
+        read: impl FnOnce(&mut Self, &mut &[u8]) -> Result<bool, Error>,
+    ) -> Done {
+        if !self.visitor.opens(state, page)? {
+            return Ok(());
+        }
+        let wrong = |how| Error::invalid(format!("a page of `{}` {how}", state.name));
+        let key = page_key(page.id);
+        let bytes = self.pages.as_mut().map_or(Ok(None), |own| own.get(page.hash, &key))?;
+        let bytes = bytes.ok_or_else(|| wrong("is missing"))?.to_vec();
+        let mut rest = &bytes[..];
+        if read(self, &mut rest)? && rest.is_empty() {
+            Ok(())
+        } else {
+            Err(wrong("is not as its row says"))
+        }
+    }
+
+    /// Like `pairs`, where runs of them may be in pages.
+    fn sorted<First: DeserializeOwned + Copy + PartialEq>(
+        &mut self,
+        state: &Described,
+        bytes: &mut &[u8],
+        mut read: impl FnMut(&mut Self, First, &mut &[u8]) -> Done,
+    ) -> Done {
+        self.each(bytes, |walk, bytes| {
+            if walk.dictionary.sequence(&mut &**bytes)? != REFERENCE_PARTS {
+                walk.tuple(2, bytes)?;
+                return read(walk, walk.dictionary.take(bytes)?, bytes);
+            }
+            let (hash, id, len, first, last) = walk.dictionary.take(bytes)?;
+            let is_shared = state.kind == StateKind::Timers;
+            walk.page(state, PageRef { hash, id, len, is_shared }, |walk, bytes| {
+                let mut keys = Vec::new();
+                walk.pairs(bytes, |walk, key, bytes| {
+                    keys.push(key);
+                    read(walk, key, bytes)
+                })?;
+                Ok((keys.len(), keys.first(), keys.last()) == (len, Some(&first), Some(&last)))
+            })
+        })
     }
 
     fn run(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Measured {
@@ -212,6 +264,20 @@ impl Walk<'_> {
         })
     }
 
+    fn paged_timers(&mut self, bytes: &mut &[u8]) -> Done {
+        self.tuple(1 + DOMAINS.len(), bytes)?;
+        let (schema, sets) = (self.schema, self.dictionary.take::<Vec<u32>>(bytes)?);
+        let set_of = |tag| schema.find(set_of(&sets, tag).ok_or_else(malformed)?);
+        DOMAINS.into_iter().try_for_each(|domain| {
+            self.sorted(set_of((0, 0))?, bytes, |walk, (time, tag): (_, Tag), bytes| {
+                walk.skip(bytes)?;
+                let item = Item::of(set_of(tag)?);
+                let window = Some(tag).filter(|&tag| item.state.domain.is_none() && tag != (0, 0));
+                walk.show(Item { part: Part::Timer(domain, time), window, ..item })
+            })
+        })
+    }
+
     fn pane(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Done {
         self.tuple(3, bytes)?;
         self.each(bytes, |walk, bytes| walk.contents(item, bytes))?;
@@ -244,7 +310,7 @@ impl Walk<'_> {
             walk.contents(item, bytes)
         };
         self.tuple(2, bytes)?;
-        self.pairs(bytes, slice)?;
+        self.sorted(item.state, bytes, slice)?;
         self.each(bytes, |walk, bytes| {
             walk.tuple(3, bytes)?;
             walk.pairs(bytes, |walk, start, bytes| {

@@ -218,7 +218,9 @@ fn large_state_is_cut_off_and_counted() {
         let changes = (0..3_000)
             .flat_map(|n| [Change::Push(n), Change::Insert(n, n), Change::Timer(9 + n as i64)]);
         live.feed(changes.map(|change| (0, ("large".into(), change))));
-        for round in 0..2 {
+        for round in 0..3 {
+            // The row is in memory again, and its pages are not.
+            live.feed((round == 2).then(|| (0, ("large".into(), Change::Nothing))));
             let found = live.ask("holder", Some("large"));
             let [list, map] = [0, 1].map(|index| &found["states"][index]);
             assert_eq!(list["value"], Value::from_iter(0..1_000));

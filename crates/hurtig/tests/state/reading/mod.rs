@@ -126,7 +126,7 @@ fn holder_with(scratch: &Scratch, changes: impl IntoIterator<Item = Changed>) ->
 }
 
 /// All that a sound savepoint has for an operator.
-fn lines(savepoint: impl AsRef<Path>, operator: &str) -> Vec<String> {
+pub(crate) fn lines(savepoint: impl AsRef<Path>, operator: &str) -> Vec<String> {
     let problems = Verification::run(&savepoint, &Config::new()).unwrap().problems;
     assert!(problems.is_empty(), "{problems:#?}");
     let selection = Selection { operator: Some(operator.into()), ..Selection::default() };
