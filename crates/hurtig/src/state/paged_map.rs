@@ -15,7 +15,7 @@ use crate::basics::{data::Data, error::Error};
 
 /// No shorter run is worth a page. Longer maps have pages of about the root of their length, which
 /// balances loading one against loading the row's list of all.
-const MIN_PAGE: usize = 64;
+const MIN_PAGE: usize = 32;
 
 /// The length of the sequence by which a row refers to a page. That of an entry is 2.
 pub(super) const REFERENCE_PARTS: usize = 5;
