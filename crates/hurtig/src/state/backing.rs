@@ -62,6 +62,8 @@ pub(super) struct Backing {
     /// most since the last eviction. Dropping those frees nothing for long.
     large_bytes: usize,
     most_large_bytes: usize,
+    /// What the pager had loaded when the table's size was last checked.
+    checked_bytes: usize,
     has_evicted: bool,
     /// By [`Alarm`]. Each key that has a timer and is not in memory has an entry no later than that.
     agendas: [Agenda; Alarm::ALL.len()],
@@ -90,6 +92,7 @@ impl Backing {
             metered_bytes: 0,
             large_bytes: 0,
             most_large_bytes: 0,
+            checked_bytes: 0,
             has_evicted: false,
             agendas: Default::default(),
         })
@@ -155,6 +158,8 @@ impl Backing {
                     }
                     Ok(())
                 })?;
+                // A row that has taken in its pages stows them again when it is evicted.
+                self.flags[slot as usize] |= if self.has_loaded_pages() { CHANGED } else { 0 };
                 self.make_room(rows)?;
             }
             all.advance()?;
@@ -391,11 +396,18 @@ impl Backing {
         Ok(())
     }
 
+    /// Whether pages have come into memory since `make_room`.
+    #[inline]
+    pub(super) fn has_loaded_pages(&self) -> bool {
+        self.is_cache() && self.pager.loaded_bytes.get() > self.checked_bytes
+    }
+
     /// Evicts, if the table is a cache and has outgrown its budget.
     pub(super) fn make_room(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
         let Pager { budget: Some(budget), store, changes, loaded_bytes, .. } = &*self.pager else {
             return Ok(());
         };
+        self.checked_bytes = loaded_bytes.get();
         self.most_large_bytes = self.most_large_bytes.max(mem::take(&mut self.large_bytes));
         // Flat rows are not metered, and their encoding is about as large as they are.
         let copies = 1 + usize::from(rows.are_flat());
@@ -434,6 +446,7 @@ impl Backing {
         }
         let kept = self.pager.evicting(|| rows.keep_pinned());
         self.pager.loaded_bytes.set(0);
+        self.checked_bytes = 0;
         (self.has_evicted, self.large_bytes, self.most_large_bytes) = (true, 0, 0);
         self.compact(&kept, Room::Keep);
         self.flags.iter_mut().for_each(|flags| *flags |= LOADED);

@@ -131,6 +131,9 @@ impl<K: Key> Table<'_, K> {
 
     #[inline]
     fn next_alarm(&mut self, alarm: Alarm, now: Timestamp) -> Result<Option<Timer>, Error> {
+        if self.0.backing.as_deref().is_some_and(Backing::has_loaded_pages) {
+            self.with_backing(Backing::make_room)?;
+        }
         loop {
             let on_disk = self.0.backing.as_ref().and_then(|backing| backing.earliest(alarm));
             let due = self.2.pop_due(alarm, on_disk.map_or(now, |time| time.min(now)), |slots| {

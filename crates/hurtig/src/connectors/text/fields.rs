@@ -36,7 +36,8 @@ pub fn fields<T: Fields>(line: &str) -> Result<T> {
 
 /// Splits a line at each `separator`, and parses each field into its type in the tuple.
 ///
-/// A field may be empty, and keeps its spaces and quotes. For a table as people save it, see
+/// A field may be empty, and keeps its spaces and quotes. A line of nothing but tabs is blank, so a
+/// text source's `parse` skips it. For a table as people save it, see
 /// [`Format::csv`](crate::connectors::Format::csv).
 ///
 /// ```
