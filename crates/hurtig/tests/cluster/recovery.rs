@@ -94,7 +94,7 @@ fn signals_stop_the_cluster_or_let_one_process_leave() {
 fn a_process_that_comes_back_after_the_end_does_not_wait() {
     let (scratch, hosts) = (Scratch::new(), Hosts::new(2));
     let (input, state) = (scratch.write("in", "hello\n"), scratch.path("state"));
-    let arguments = ["--input", &input, "--state-dir", &state, "-D", "heartbeat.timeout=2s"];
+    let arguments = ["--input", &input, "--state-dir", &state, "-D", "heartbeat.timeout=5s"];
     let command = || command("accumulators", &arguments);
     all_succeed(hosts.start_all(|_| command()));
     for index in [1, 0] {
