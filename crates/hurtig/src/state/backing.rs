@@ -34,8 +34,10 @@ const LOADED: u8 = 1;
 const STORED: u8 = 2;
 const CHANGED: u8 = 4;
 
-/// How many keys are loaded at once for their timers.
+/// How many keys are loaded at once for their timers, and the share of the budget that they may
+/// take. Rows beyond that would be evicted again before their timers fire.
 const WOKEN_AT_ONCE: usize = 256;
+const WOKEN_SHARE: usize = 32;
 
 /// How many rows are fetched into the CPU's cache together before they are encoded.
 const WRITTEN_AT_ONCE: usize = 32;
@@ -468,12 +470,16 @@ impl Backing {
     ) -> Result<(), Error> {
         self.make_room(rows)?;
         let mut agenda = mem::take(&mut self.agendas[alarm as usize]);
+        let enough = self.metered_bytes + self.pager.budget.unwrap_or(0) / WOKEN_SHARE;
         for _ in 0..WOKEN_AT_ONCE {
             let Some((_, hash, key)) = agenda.peek().filter(|(time, ..)| *time <= now) else {
                 break;
             };
             self.load_key(rows, Entry { hash, key, value: None })?;
             agenda.advance()?;
+            if self.metered_bytes > enough {
+                break;
+            }
         }
         self.agendas[alarm as usize] = agenda;
         Ok(())

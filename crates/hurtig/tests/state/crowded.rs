@@ -1,14 +1,6 @@
 //! Keys with so many timers, windows and joined records that the disk backend stows them as pages.
 
-use std::{
-    fs,
-    path::Path,
-    sync::{
-        Arc, LazyLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{fs, path::Path, time::Duration};
 
 use hurtig::{
     prelude::*,
@@ -16,7 +8,6 @@ use hurtig::{
     testing::{TestInput, TestJob, TestOutput},
 };
 use proptest::{collection::vec, prelude::*};
-use serde::{Deserialize, Serialize};
 
 use crate::{
     BACKENDS, DISK, MEMORY, driver,
@@ -224,47 +215,4 @@ fn pages_of_version_1_open_whole() {
             |line: &&String| line.starts_with("alarm") && line.ends_with(&is_even.to_string());
         assert_same(&sorted(read.take()), &Vec::from_iter(expected.iter().filter(is_own).cloned()));
     }
-}
-
-static DECODED: AtomicUsize = AtomicUsize::new(0);
-static MOST_IN_MEMORY: AtomicUsize = AtomicUsize::new(0);
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Counted(u64, #[serde(skip, default = "count_decoded")] Option<Arc<()>>);
-
-#[expect(clippy::unnecessary_wraps, reason = "it is the default of a field")]
-fn count_decoded() -> Option<Arc<()>> {
-    static IN_MEMORY: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
-    DECODED.fetch_add(1, Relaxed);
-    MOST_IN_MEMORY.fetch_max(Arc::strong_count(&IN_MEMORY), Relaxed);
-    Some(Arc::clone(&IN_MEMORY))
-}
-
-#[test]
-fn records_and_timers_load_only_a_part_of_their_keys_windows() {
-    const WINDOWS: u64 = 3_000;
-    let driver = driver(1, &[DISK[0], ("taskmanager.memory.managed.size", "200kb")]);
-    let (input, records) = driver.timed_input::<Counted>("in");
-    let windows = records
-        .key_by(|key| key.0)
-        .window(SessionWindows::with_gap(Duration::from_millis(2)))
-        .allowed_lateness(Duration::from_secs(100));
-    let fired = driver.output(windows.reduce("sessions", |first, _| first).map(|key| key.0));
-    let mut job = driver.start().unwrap();
-    let mut feed = |key, windows: &[u64]| {
-        windows.iter().for_each(|&n| input.push_at(Counted(key, None), 10 * n as Timestamp));
-        job.settle().unwrap();
-    };
-    (0..8).for_each(|key| feed(key, &Vec::from_iter(0..WINDOWS)));
-    DECODED.store(0, Relaxed);
-    (0..200).for_each(|turn| feed(turn % 8, &[(mix(turn, 1) >> 8) % WINDOWS]));
-    let per_record = DECODED.load(Relaxed) / 200;
-    assert!((1..WINDOWS as usize / 10).contains(&per_record), "{per_record}");
-
-    // Each window stays after it has fired, for the allowed lateness.
-    MOST_IN_MEMORY.store(0, Relaxed);
-    input.watermark(10 * WINDOWS as Timestamp);
-    assert_eq!(job.take(&fired).unwrap().len(), 8 * WINDOWS as usize);
-    let most = MOST_IN_MEMORY.load(Relaxed);
-    assert!((1..WINDOWS as usize).contains(&most), "{most}");
 }

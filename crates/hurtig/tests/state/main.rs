@@ -8,6 +8,7 @@ mod damage;
 mod evolution;
 mod fixture;
 mod incremental;
+mod loading;
 mod model;
 mod operator_state;
 mod reading;

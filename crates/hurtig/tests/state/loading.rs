@@ -1,0 +1,110 @@
+//! How much the disk backend reads back for a record or a timer, counted by decoded values.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use hurtig::{
+    prelude::*,
+    testing::{TestInput, TestJob, TestOutput},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{DISK, driver, support::*};
+
+static DECODED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// Of the decoded values: how many are in memory, and the most that were.
+static IN_MEMORY: [[AtomicUsize; 2]; 2] = [const { [const { AtomicUsize::new(0) }; 2] }; 2];
+
+/// Each test has counters of its own.
+#[derive(Serialize, Deserialize)]
+struct Counted<const TEST: usize> {
+    key: u64,
+    #[serde(skip, default = "count_decoded::<TEST>")]
+    was_decoded: bool,
+}
+
+fn count_decoded<const TEST: usize>() -> bool {
+    let [now, most] = &IN_MEMORY[TEST];
+    DECODED[TEST].fetch_add(1, Relaxed);
+    most.fetch_max(now.fetch_add(1, Relaxed) + 1, Relaxed);
+    true
+}
+
+impl<const TEST: usize> Clone for Counted<TEST> {
+    fn clone(&self) -> Self {
+        Self { key: self.key, was_decoded: false }
+    }
+}
+
+impl<const TEST: usize> Drop for Counted<TEST> {
+    fn drop(&mut self) {
+        IN_MEMORY[TEST][0].fetch_sub(usize::from(self.was_decoded), Relaxed);
+    }
+}
+
+/// Each record opens a session, which stays after it has fired, for the allowed lateness.
+struct Sessions<const TEST: usize> {
+    input: TestInput<Counted<TEST>>,
+    fired: TestOutput<u64>,
+    job: TestJob,
+}
+
+impl<const TEST: usize> Sessions<TEST> {
+    fn start() -> Self {
+        let driver = driver(1, &[DISK[0], ("taskmanager.memory.managed.size", "200kb")]);
+        let (input, records) = driver.timed_input::<Counted<TEST>>("in");
+        let windows = records
+            .key_by(|record| record.key)
+            .window(SessionWindows::with_gap(Duration::from_millis(2)))
+            .allowed_lateness(Duration::from_secs(1_000));
+        let firsts = windows.reduce("sessions", |first, _| first);
+        let fired = driver.output(firsts.map(|record| record.key));
+        Self { input, fired, job: driver.start().unwrap() }
+    }
+
+    fn feed(&mut self, key: u64, windows: impl IntoIterator<Item = u64>) {
+        for n in windows {
+            self.input.push_at(Counted { key, was_decoded: false }, 10 * n as Timestamp);
+        }
+        self.job.settle().unwrap();
+    }
+
+    /// Returns how many sessions have fired.
+    fn fire_before(&mut self, window: u64) -> usize {
+        self.input.watermark(10 * window as Timestamp);
+        self.job.take(&self.fired).unwrap().len()
+    }
+}
+
+#[test]
+fn records_and_timers_load_only_a_part_of_their_keys_windows() {
+    const WINDOWS: u64 = 3_000;
+    let mut sessions = Sessions::<0>::start();
+    (0..8).for_each(|key| sessions.feed(key, 0..WINDOWS));
+    DECODED[0].store(0, Relaxed);
+    (0..200).for_each(|turn| sessions.feed(turn % 8, [(mix(turn, 1) >> 8) % WINDOWS]));
+    let per_record = DECODED[0].load(Relaxed) / 200;
+    assert!((1..WINDOWS as usize / 10).contains(&per_record), "{per_record}");
+
+    IN_MEMORY[0][1].store(0, Relaxed);
+    assert_eq!(sessions.fire_before(WINDOWS), 8 * WINDOWS as usize);
+    let most = IN_MEMORY[0][1].load(Relaxed);
+    assert!((1..WINDOWS as usize).contains(&most), "{most}");
+}
+
+#[test]
+fn a_timer_loads_no_more_keys_ahead_than_can_stay_in_memory() {
+    const KEYS: u64 = 300;
+    const WINDOWS: u64 = 60;
+    let mut sessions = Sessions::<1>::start();
+    // The keys' timers take turns. Each key has a page, and then some windows in its row.
+    for windows in [0..40, 40..WINDOWS] {
+        (0..KEYS).for_each(|key| sessions.feed(key, windows.clone().map(|n| n * KEYS + key)));
+    }
+    DECODED[1].store(0, Relaxed);
+    assert_eq!(sessions.fire_before(2 * KEYS), 2 * KEYS as usize);
+    let per_timer = DECODED[1].load(Relaxed) / (2 * KEYS as usize);
+    assert!((1..3 * WINDOWS as usize).contains(&per_timer), "{per_timer}");
+}
