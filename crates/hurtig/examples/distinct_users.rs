@@ -31,7 +31,7 @@ impl RichMapFunction<(String, String), KeyedContext<String>> for CountUsers {
     ) -> Result<String> {
         let mut users = ctx.state.get(self.users)?;
         users.insert(user, ())?;
-        Ok(format!("{group} {}", users.len()?))
+        Ok(format!("{group} {}", users.len()))
     }
 }
 

@@ -180,6 +180,6 @@ impl RichMapFunction<(String, String), KeyedContext<String>> for DistinctUsers {
     ) -> Result<Row> {
         let mut users = ctx.state.get(self.0)?;
         users.insert(user, ())?;
-        Ok(Row::keyed(&group, users.len()?))
+        Ok(Row::keyed(&group, users.len()))
     }
 }

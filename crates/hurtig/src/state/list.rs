@@ -107,13 +107,13 @@ impl<V: Data> List<'_, V> {
     }
 
     /// The number of values.
-    pub fn len(&mut self) -> Result<usize, Error> {
-        Ok(self.cell.len())
+    pub fn len(&self) -> usize {
+        self.cell.len()
     }
 
     /// Whether there are no values.
-    pub fn is_empty(&mut self) -> Result<bool, Error> {
-        Ok(self.cell.is_empty())
+    pub fn is_empty(&self) -> bool {
+        self.cell.is_empty()
     }
 
     /// Removes all values.

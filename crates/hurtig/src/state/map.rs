@@ -154,13 +154,13 @@ impl<K: Key, V: Data> Map<'_, K, V> {
     }
 
     /// The number of entries.
-    pub fn len(&mut self) -> Result<usize, Error> {
-        Ok(self.cell.len)
+    pub fn len(&self) -> usize {
+        self.cell.len
     }
 
     /// Whether there are no entries.
-    pub fn is_empty(&mut self) -> Result<bool, Error> {
-        Ok(self.cell.is_empty())
+    pub fn is_empty(&self) -> bool {
+        self.cell.is_empty()
     }
 
     /// Removes all entries.

@@ -106,8 +106,8 @@ impl Handles {
             reducing: reducing.get().copied(),
             aggregating: aggregating.get(),
         };
-        assert_eq!((list.len()?, list.is_empty()?), (left.list.len(), left.list.is_empty()));
-        assert_eq!((map.len()?, map.is_empty()?), (left.map.len(), left.map.is_empty()));
+        assert_eq!((list.len(), list.is_empty()), (left.list.len(), left.list.is_empty()));
+        assert_eq!((map.len(), map.is_empty()), (left.map.len(), left.map.is_empty()));
         assert_eq!(map.contains_key(&0)?, left.map.contains_key(&0));
         Ok((read, left))
     }
@@ -189,7 +189,7 @@ fn one_can_emit_more_than_a_round_holds_while_iterating_state() {
         Ok(each_keyed(move |record: (u8, u32), ctx, out| {
             let mut held = ctx.state.get(held)?;
             held.push(record);
-            if held.len()? == 100_000 {
+            if held.len() == 100_000 {
                 out.collect_all(held.iter()?.copied());
             }
             Ok(())

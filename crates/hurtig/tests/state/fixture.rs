@@ -180,8 +180,8 @@ impl KeyedBroadcastProcessFunction<Account, u64, u64> for Everything {
         ctx: &mut KeyedContext<Account>,
         out: &mut Collector<String>,
     ) -> Result {
-        let (mut list, mut map) = ctx.state.get(self.recent)?;
-        let recent = (list.len()?, map.len()?);
+        let (list, map) = ctx.state.get(self.recent)?;
+        let recent = (list.len(), map.len());
         let (value, mut expiring, mut list, mut map, mut reduced, mut total) =
             ctx.state.get(self.keyed)?;
         let collections = (

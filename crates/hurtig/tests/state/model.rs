@@ -118,7 +118,7 @@ impl Subject {
                     entries.insert(key, text.clone());
                     Ok(())
                 })?;
-                assert_eq!((list.len()?, map.len()?), (values.len(), entries.len()));
+                assert_eq!((list.len(), map.len()), (values.len(), entries.len()));
                 if values.len() % 2 == 1 {
                     assert!(list.iter()?.eq(&values) && map.iter()?.count() == entries.len());
                 }

@@ -34,7 +34,7 @@ fn remembering(
         };
         Ok(each_keyed(move |_: u32, ctx: &mut KeyedContext<u32>, out| {
             let (mut list, mut map, mut sum) = ctx.state.get(states)?;
-            out.collect([list.len()?, map.len()?, sum.get().copied().unwrap_or(0)]);
+            out.collect([list.len(), map.len(), sum.get().copied().unwrap_or(0)]);
             list.push("x".repeat(50));
             map.insert(ctx.time.processing_time(), ())?;
             sum.add(1_usize);

@@ -97,7 +97,7 @@ impl KeyedProcessFunction<u64, Record> for Cleared {
 
     fn process_element(&mut self, record: Record, ctx: &mut Ctx, _: &mut Out) -> Result {
         let (mut list, mut map) = ctx.state.get((self.list, self.map))?;
-        if list.is_empty()? {
+        if list.is_empty() {
             let time = ctx.time.timestamp().ok_or("a record without a timestamp")?;
             ctx.timers.register(self.ends, time + LIFE_MILLIS);
         }
@@ -115,7 +115,7 @@ impl KeyedProcessFunction<u64, Record> for Cleared {
             return Ok(());
         }
         let (mut list, mut map) = ctx.state.get((self.list, self.map))?;
-        if map.len()? == TURNS as usize {
+        if map.len() == TURNS as usize {
             out.collect_all(list.take()?.into_iter().reduce(add));
         }
         map.clear();
@@ -138,7 +138,7 @@ impl KeyedProcessFunction<u64, Record> for Expiring {
         let (mut list, mut map) = ctx.state.get((self.list, self.map))?;
         list.push(record);
         map.insert(record.value, record)?;
-        if map.len()? == TURNS as usize {
+        if map.len() == TURNS as usize {
             out.collect_all(list.iter()?.copied().reduce(add));
         }
         Ok(())

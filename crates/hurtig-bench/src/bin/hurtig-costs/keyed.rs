@@ -50,7 +50,7 @@ pub(crate) fn cases() -> Vec<Case> {
                 step(move |record, ctx| {
                     let mut map = ctx.state.get(map)?;
                     map.insert(record.value, record)?;
-                    Ok(ends_run(map.len()?))
+                    Ok(ends_run(map.len()))
                 })
             })
         }),
@@ -78,7 +78,7 @@ pub(crate) fn cases() -> Vec<Case> {
                 step(move |record, ctx| {
                     let mut list = ctx.state.get(list)?;
                     list.push(record);
-                    Ok(!list.is_empty()?)
+                    Ok(!list.is_empty())
                 })
             })
         }),
@@ -145,7 +145,7 @@ fn list(records: Keyed) -> Stream<Record> {
         step(move |record, ctx| {
             let mut list = ctx.state.get(list)?;
             list.push(record);
-            Ok(ends_run(list.len()?))
+            Ok(ends_run(list.len()))
         })
     })
 }

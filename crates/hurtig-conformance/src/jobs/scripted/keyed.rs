@@ -58,7 +58,7 @@ impl KeyedHandles {
             StateAction::MapRemove(k) => _ = map.remove(k)?,
             StateAction::MapGet(k) => main.report("map_get", map.get(k)?),
             StateAction::MapContains(k) => main.report("map_contains", map.contains_key(k)?),
-            StateAction::MapIsEmpty => main.report("map_is_empty", map.is_empty()?),
+            StateAction::MapIsEmpty => main.report("map_is_empty", map.is_empty()),
             StateAction::MapEntries => main.report_entries("map_entries", map.iter()?),
             StateAction::MapClear => map.clear(),
 
