@@ -8,6 +8,7 @@ pub(crate) mod handle;
 pub(crate) mod ids;
 pub(crate) mod key_hash;
 pub(crate) mod lock;
+pub(crate) mod open_files;
 pub(crate) mod origin;
 pub(crate) mod path;
 pub(crate) mod place;

@@ -12,7 +12,10 @@ use super::{
     folder::{failed, segment_in},
 };
 use crate::{
-    basics::{codec::Dictionary, error::Error, key_hash::KeyHash, lock::lock},
+    basics::{
+        codec::Dictionary, error::Error, key_hash::KeyHash, lock::lock,
+        open_files::allow_many_open_files,
+    },
     storage::Location,
     store::{Layer, LayerRef, Scratch, SegmentInfo, Store},
 };
@@ -43,7 +46,7 @@ impl Checkpoint {
         for (id, known) in earlier.into_iter().flat_map(|earlier| earlier.segments) {
             self.segments.entry(id).and_modify(|own| *own = known);
         }
-        rlimit::increase_nofile_limit(u64::MAX).ok();
+        allow_many_open_files();
         // The small ones are the first to be replaced.
         let (mut all, mut outcome) = (self.manifest.segments.clone(), Ok(()));
         all.sort_by_key(|segment| segment.bytes);

@@ -4,13 +4,13 @@ use std::{
     collections::BTreeMap,
     fs,
     io::{self, Seek, Write},
-    sync::{Arc, Mutex, Once},
+    sync::{Arc, Mutex},
 };
 
 use tempfile::SpooledTempFile;
 
 use super::Location;
-use crate::basics::lock::lock;
+use crate::basics::{lock::lock, open_files::allow_many_open_files};
 
 /// A larger draft is on the local disk.
 const MEMORY_BYTES: usize = 64 << 10;
@@ -32,8 +32,7 @@ impl Drafts {
             return options.open(file.address())?.write_all(bytes);
         };
         if written == 0 {
-            static MORE_FILES: Once = Once::new();
-            MORE_FILES.call_once(|| drop(rlimit::increase_nofile_limit(u64::MAX)));
+            allow_many_open_files();
             let draft = SpooledTempFile::new_in(MEMORY_BYTES, &bucket.temp_dir);
             lock(&self.0).insert(file.clone(), Arc::new(Mutex::new(draft)));
         }

@@ -43,6 +43,7 @@ use crate::{
         config::{Config, StateBackend},
         error::{Error, Result},
         ids::random,
+        open_files::allow_many_open_files,
     },
     checkpoint::{Folder, Sharing},
     flow::Task,
@@ -124,8 +125,8 @@ fn begin(plan: &Plan, board: Option<Arc<Board>>) -> Result<Arc<Control>, Error> 
     config.savepoint_dir().map_or(Ok(()), |folder| check_writable(folder, config))?;
     if config.state_backend() == StateBackend::Disk {
         check_writable(&config.local_state_dir(), config)?;
-        // Each instance keeps up to 33 files open, and the usual soft limit is 1,024.
-        rlimit::increase_nofile_limit(u64::MAX).ok();
+        // Each instance keeps up to 33 files open.
+        allow_many_open_files();
     }
     if plan.console.is_some() && config.state_dir().or(config.savepoint_dir()).is_some() {
         let can_leave = cluster::resumes(plan) && config.savepoint_dir().is_none();

@@ -39,6 +39,7 @@ use crate::{
     basics::{
         config::Host,
         error::{Error, ErrorKind},
+        open_files::allow_many_open_files,
         restart::RestartStrategy,
     },
     network::{Endpoint, Secret, Visitor},
@@ -105,8 +106,8 @@ fn listen(
             (vec![Host { name: "127.0.0.1".into(), port: 0 }; plan.processes], None);
         hosts[0].port = first_port;
     }
-    // Each other process takes a few, and the usual soft limit is 1,024.
-    rlimit::increase_nofile_limit(u64::MAX).ok();
+    // Each other process takes a few.
+    allow_many_open_files();
     let (own, timeout) = ((hosts, config.process_index()), config.heartbeat_timeout());
     Endpoint::listen(own, bind_host, (secret, plan.outline(name)), timeout, receive).map(Arc::new)
 }
