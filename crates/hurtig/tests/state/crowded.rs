@@ -1,10 +1,10 @@
 //! Keys with so many timers, windows and joined records that the disk backend stows them as pages.
 
-use std::{fs, path::Path, time::Duration};
+use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 
 use hurtig::{
     prelude::*,
-    savepoint::Savepoint,
+    savepoint::{Savepoint, Selection},
     testing::{TestInput, TestJob, TestOutput},
 };
 use proptest::{collection::vec, prelude::*};
@@ -12,7 +12,7 @@ use proptest::{collection::vec, prelude::*};
 use crate::{
     BACKENDS, DISK, MEMORY, driver,
     fixture::{Firings, copy_savepoint},
-    reading::lines,
+    reading::{lines, selected},
     support::*,
 };
 
@@ -214,5 +214,21 @@ fn pages_of_version_1_open_whole() {
         let is_own =
             |line: &&String| line.starts_with("alarm") && line.ends_with(&is_even.to_string());
         assert_same(&sorted(read.take()), &Vec::from_iter(expected.iter().filter(is_own).cloned()));
+    }
+}
+
+#[test]
+fn a_state_that_is_selected_is_found_in_the_pages_of_others_too() {
+    for operator in OPERATORS {
+        let mut by_state = BTreeMap::<_, Vec<_>>::new();
+        for line in lines(FIXTURE, operator) {
+            let entry: serde_json::Value = serde_json::from_str(&line).unwrap();
+            by_state.entry(entry["state"].as_str().map(String::from)).or_default().push(line);
+        }
+        assert!(by_state.len() > 1, "{operator}");
+        for (state, expected) in by_state {
+            let selection = Selection { operator: Some(operator.into()), state, key: None };
+            assert_same(&selected(FIXTURE, &selection), &expected);
+        }
     }
 }

@@ -54,7 +54,7 @@ pub(crate) struct PageRef {
     pub(crate) hash: u32,
     pub(crate) id: u64,
     pub(crate) len: usize,
-    /// Whether it may have items of other states too, as a page of timers does.
+    /// Whether it may have items of other states too: other sets of timers, or per-window states.
     pub(crate) is_shared: bool,
 }
 
@@ -206,7 +206,10 @@ impl Walk<'_> {
                 return read(walk, walk.dictionary.take(bytes)?, bytes);
             }
             let (hash, id, len, first, last) = walk.dictionary.take(bytes)?;
-            let is_shared = state.kind == StateKind::Timers;
+            let is_shared = match state.kind {
+                StateKind::Windows => walk.schema.0.iter().any(Described::is_per_window),
+                kind => kind == StateKind::Timers,
+            };
             walk.page(state, PageRef { hash, id, len, is_shared }, |walk, bytes| {
                 let mut keys = Vec::new();
                 walk.pairs(bytes, |walk, key, bytes| {

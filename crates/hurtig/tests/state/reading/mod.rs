@@ -129,9 +129,12 @@ fn holder_with(scratch: &Scratch, changes: impl IntoIterator<Item = Changed>) ->
 pub(crate) fn lines(savepoint: impl AsRef<Path>, operator: &str) -> Vec<String> {
     let problems = Verification::run(&savepoint, &Config::new()).unwrap().problems;
     assert!(problems.is_empty(), "{problems:#?}");
-    let selection = Selection { operator: Some(operator.into()), ..Selection::default() };
+    selected(savepoint, &Selection { operator: Some(operator.into()), ..Selection::default() })
+}
+
+pub(crate) fn selected(savepoint: impl AsRef<Path>, selection: &Selection) -> Vec<String> {
     let mut lines = Vec::new();
-    let shown = Savepoint::open(savepoint).unwrap().for_each(&selection, |entry| {
+    let shown = Savepoint::open(savepoint).unwrap().for_each(selection, |entry| {
         lines.push(entry.json().to_owned());
         ControlFlow::<()>::Continue(())
     });
@@ -139,7 +142,7 @@ pub(crate) fn lines(savepoint: impl AsRef<Path>, operator: &str) -> Vec<String> 
     lines
 }
 
-/// The same, in an order that does not depend on hashes.
+/// An operator's entries, in an order that does not depend on hashes.
 fn exported(savepoint: impl AsRef<Path>, operator: &str) -> Vec<Value> {
     let lines = lines(savepoint, operator).into_iter();
     in_order(lines.map(|line| serde_json::from_str(&line).unwrap()).collect())
