@@ -5,8 +5,8 @@
 //! outgrown its budget, the changed rows are written and all are dropped. Dropping all costs at
 //! most twice the misses of keeping the hot ones, needs no bookkeeping, and makes large layers.
 //!
-//! A row is loaded whole, except for the pages of its collections. So where the rows of one batch
-//! alone come near the budget, the table may grow to twice their size before it is emptied.
+//! A row is loaded whole, except for the pages of its collections. Where the rows and pages of one
+//! batch alone come near the budget, the table may grow to twice their size before it is emptied.
 
 use std::{mem, rc::Rc};
 
@@ -33,6 +33,8 @@ const LOADED: u8 = 1;
 /// The store has a row for the key. Its slot stays taken until that has been removed.
 const STORED: u8 = 2;
 const CHANGED: u8 = 4;
+/// The store has the row whole, so evicting it must write it again to stow its long runs.
+const UNSTOWED: u8 = 8;
 
 /// How many keys are loaded at once for their timers, and the share of the budget that they may
 /// take. Rows beyond that would be evicted again before their timers fire.
@@ -48,6 +50,9 @@ const LOOK_AHEAD: usize = 4;
 /// What a row needs beside its key and cells: in the index, here, and while it is being sorted.
 const ROW_OVERHEAD: usize = 52;
 
+/// How many times its bytes in the store something is taken to need in memory.
+const DECODED_GROWTH: usize = 4;
+
 /// What is set aside for merging layers, unless that is over a quarter of the budget.
 const MERGE_BYTES: usize = 6 << 20;
 
@@ -60,8 +65,9 @@ pub(super) struct Backing {
     /// The rest is used only by the disk backend.
     meters: Vec<Meter>,
     metered_bytes: usize,
-    /// The memory of the large rows that have been loaded together: for the present records, and at
-    /// most since the last eviction. Dropping those frees nothing for long.
+    /// The memory of the large rows that have been loaded for the present records, and the most that
+    /// such rows and pages have taken at once since the last eviction. Dropping those frees nothing
+    /// for long.
     large_bytes: usize,
     most_large_bytes: usize,
     /// What the pager had loaded when the table's size was last checked.
@@ -160,8 +166,7 @@ impl Backing {
                     }
                     Ok(())
                 })?;
-                // A row that has taken in its pages stows them again when it is evicted.
-                self.flags[slot as usize] |= if self.has_loaded_pages() { CHANGED } else { 0 };
+                self.flags[slot as usize] |= self.take_unstowed();
                 self.make_room(rows)?;
             }
             all.advance()?;
@@ -250,7 +255,7 @@ impl Backing {
         rows.read(slot, Reader { pager: Some(&self.pager), ..reader })?;
         self.flags[slot as usize] = LOADED | STORED;
         if self.is_cache() {
-            self.set_meter(slot, 4 * bytes, bytes / 16);
+            self.set_meter(slot, DECODED_GROWTH * bytes, bytes / 16);
         }
         Ok(())
     }
@@ -332,19 +337,22 @@ impl Backing {
         show(Entry { hash: hash.0, key, value: (!value.is_empty()).then_some(value) })
     }
 
-    fn changed_slots(&self) -> Vec<KeySlot> {
-        let mut changed = Vec::new();
+    /// That flag or none, for the row that has just been encoded.
+    #[inline]
+    fn take_unstowed(&self) -> u8 {
+        if self.pager.could_stow.take() { UNSTOWED } else { 0 }
+    }
+
+    /// Those that have any of these flags.
+    fn slots_with(&self, any: u8) -> Vec<KeySlot> {
+        let mut slots = Vec::new();
         for (first, flags) in (0..).step_by(16).zip(self.flags.chunks(16)) {
-            if flags.iter().fold(0, |all, flags| all | flags) & CHANGED != 0 {
-                changed.extend(
-                    (first..)
-                        .zip(flags)
-                        .filter(|(_, flags)| *flags & CHANGED != 0)
-                        .map(|(slot, _)| slot),
-                );
+            if flags.iter().fold(0, |all, flags| all | flags) & any != 0 {
+                let found = (first..).zip(flags).filter(|(_, flags)| *flags & any != 0);
+                slots.extend(found.map(|(slot, _)| slot));
             }
         }
-        changed
+        slots
     }
 
     /// Adds rows to the changes, and returns the slots of those that are empty.
@@ -362,7 +370,7 @@ impl Backing {
                     empty.extend(entry.value.is_none().then_some(slot));
                     Ok(())
                 })?;
-                self.flags[slot as usize] = flags & !CHANGED;
+                self.flags[slot as usize] = (flags & !(CHANGED | UNSTOWED)) | self.take_unstowed();
             }
         }
         Ok(empty)
@@ -373,14 +381,14 @@ impl Backing {
         rows: &mut Rows<'_>,
         snapshot: &mut Snapshot,
     ) -> Result<(), Error> {
-        let mut changed = self.changed_slots();
+        let mut changed = self.slots_with(CHANGED);
         // When most has changed, writing the rest too costs less than merging later.
         if !self.has_evicted
             && !self.pager.has_pages.get()
             && changed.len() > rows.keys.len() / 4 * 3
         {
             self.flags.fill(LOADED | CHANGED);
-            changed = self.changed_slots();
+            changed = self.slots_with(CHANGED);
             self.pager.changes.take();
             self.pager.store.borrow_mut().clear();
         }
@@ -409,13 +417,14 @@ impl Backing {
         let Pager { budget: Some(budget), store, changes, loaded_bytes, .. } = &*self.pager else {
             return Ok(());
         };
-        self.checked_bytes = loaded_bytes.get();
-        self.most_large_bytes = self.most_large_bytes.max(mem::take(&mut self.large_bytes));
+        let checked = mem::replace(&mut self.checked_bytes, loaded_bytes.get());
+        let pages = DECODED_GROWTH * loaded_bytes.get().saturating_sub(checked);
+        self.most_large_bytes = self.most_large_bytes.max(mem::take(&mut self.large_bytes) + pages);
         // Flat rows are not metered, and their encoding is about as large as they are.
         let copies = 1 + usize::from(rows.are_flat());
         let used = self.flags.len() * (copies * rows.row_bytes() + ROW_OVERHEAD)
             + self.metered_bytes
-            + 4 * loaded_bytes.get()
+            + DECODED_GROWTH * loaded_bytes.get()
             + changes.borrow().bytes();
         let reserved = store.borrow().memory() + MERGE_BYTES.min(budget / 4);
         // A hot row that outgrows the budget is thus rewritten only each time that it doubles.
@@ -433,7 +442,7 @@ impl Backing {
         let patterns = rows.states.window_columns.iter();
         self.pager.window_columns.get_or_init(|| patterns.map(|column| column.blank()).collect());
         self.pager.is_stowing.set(true);
-        self.write(rows, &self.changed_slots())?;
+        self.write(rows, &self.slots_with(CHANGED | UNSTOWED))?;
         self.pager.is_stowing.set(false);
         self.pager.write_out()?;
         for (alarm, agenda) in Alarm::ALL.into_iter().zip(&mut self.agendas) {

@@ -44,6 +44,8 @@ pub(super) struct Pager {
     pub(super) is_evicting: Cell<bool>,
     /// Whether the rows that are written are about to leave memory.
     pub(super) is_stowing: Cell<bool>,
+    /// Whether the row that has just been written would have been stowed then.
+    pub(super) could_stow: Cell<bool>,
     /// For the windows in pages: see [`Reader`]. They are here from the first eviction on.
     pub(super) window_columns: OnceCell<Vec<BoxedColumn>>,
     pub(super) has_pages: Cell<bool>,
@@ -57,8 +59,8 @@ pub(super) struct Pager {
 impl Pager {
     pub(super) fn new(store: Store, dictionary: Dictionary, budget: Option<usize>) -> Rc<Self> {
         let (store, encoder) = (RefCell::new(store), RefCell::new(FixedEncoder::new(dictionary)));
-        let (changes, is_evicting, is_stowing, window_columns, has_pages, loaded_bytes, claimed) =
-            Default::default();
+        let (is_evicting, is_stowing, could_stow, has_pages) = Default::default();
+        let (changes, window_columns, loaded_bytes, claimed) = Default::default();
         let next_id = Cell::new(random());
         Rc::new(Self {
             store,
@@ -67,6 +69,7 @@ impl Pager {
             budget,
             is_evicting,
             is_stowing,
+            could_stow,
             window_columns,
             has_pages,
             loaded_bytes,

@@ -138,9 +138,11 @@ impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
 
     /// If the row is being evicted, stows all but short runs at either end.
     pub(super) fn stow(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        let Some((pager, key)) = writer.pages.filter(|(pager, _)| pager.is_stowing.get()) else {
+        let Some((pager, key)) = writer.pages else { return Ok(()) };
+        if !pager.is_stowing.get() {
+            pager.could_stow.update(|could| could || self.loaded.len() >= MIN_PAGE);
             return Ok(());
-        };
+        }
         let len = self.loaded.len() + self.pages.iter().map(|page| page.len).sum::<usize>();
         let (page_len, mut after) = (MIN_PAGE.max(len.isqrt()), Bound::Unbounded);
         let mut old = mem::take(&mut self.pages).into_iter();

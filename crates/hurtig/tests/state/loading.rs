@@ -7,15 +7,18 @@ use std::{
 
 use hurtig::{
     prelude::*,
-    testing::{TestInput, TestJob, TestOutput},
+    testing::{TestCheckpoint, TestInput, TestJob, TestOutput},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{DISK, driver, support::*};
+use crate::{DISK, MEMORY, driver, support::*};
 
-static DECODED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+const TESTS: usize = 4;
+const CACHE: &[(&str, &str)] = &[DISK[0], ("taskmanager.memory.managed.size", "200kb")];
+
+static DECODED: [AtomicUsize; TESTS] = [const { AtomicUsize::new(0) }; TESTS];
 /// Of the decoded values: how many are in memory, and the most that were.
-static IN_MEMORY: [[AtomicUsize; 2]; 2] = [const { [const { AtomicUsize::new(0) }; 2] }; 2];
+static IN_MEMORY: [[AtomicUsize; 2]; TESTS] = [const { [const { AtomicUsize::new(0) }; 2] }; TESTS];
 
 /// Each test has counters of its own.
 #[derive(Serialize, Deserialize)]
@@ -52,8 +55,8 @@ struct Sessions<const TEST: usize> {
 }
 
 impl<const TEST: usize> Sessions<TEST> {
-    fn start() -> Self {
-        let driver = driver(1, &[DISK[0], ("taskmanager.memory.managed.size", "200kb")]);
+    fn start(backend: &[(&str, &str)], from: Option<&TestCheckpoint>) -> Self {
+        let driver = driver(1, backend);
         let (input, records) = driver.timed_input::<Counted<TEST>>("in");
         let windows = records
             .key_by(|record| record.key)
@@ -61,7 +64,11 @@ impl<const TEST: usize> Sessions<TEST> {
             .allowed_lateness(Duration::from_secs(1_000));
         let firsts = windows.reduce("sessions", |first, _| first);
         let fired = driver.output(firsts.map(|record| record.key));
-        Self { input, fired, job: driver.start().unwrap() }
+        let job = match from {
+            Some(checkpoint) => driver.start_from(checkpoint),
+            None => driver.start(),
+        };
+        Self { input, fired, job: job.unwrap() }
     }
 
     fn feed(&mut self, key: u64, windows: impl IntoIterator<Item = u64>) {
@@ -81,7 +88,7 @@ impl<const TEST: usize> Sessions<TEST> {
 #[test]
 fn records_and_timers_load_only_a_part_of_their_keys_windows() {
     const WINDOWS: u64 = 3_000;
-    let mut sessions = Sessions::<0>::start();
+    let mut sessions = Sessions::<0>::start(CACHE, None);
     (0..8).for_each(|key| sessions.feed(key, 0..WINDOWS));
     DECODED[0].store(0, Relaxed);
     (0..200).for_each(|turn| sessions.feed(turn % 8, [(mix(turn, 1) >> 8) % WINDOWS]));
@@ -98,7 +105,7 @@ fn records_and_timers_load_only_a_part_of_their_keys_windows() {
 fn a_timer_loads_no_more_keys_ahead_than_can_stay_in_memory() {
     const KEYS: u64 = 300;
     const WINDOWS: u64 = 60;
-    let mut sessions = Sessions::<1>::start();
+    let mut sessions = Sessions::<1>::start(CACHE, None);
     // The keys' timers take turns. Each key has a page, and then some windows in its row.
     for windows in [0..40, 40..WINDOWS] {
         (0..KEYS).for_each(|key| sessions.feed(key, windows.clone().map(|n| n * KEYS + key)));
@@ -107,4 +114,46 @@ fn a_timer_loads_no_more_keys_ahead_than_can_stay_in_memory() {
     assert_eq!(sessions.fire_before(2 * KEYS), 2 * KEYS as usize);
     let per_timer = DECODED[1].load(Relaxed) / (2 * KEYS as usize);
     assert!((1..3 * WINDOWS as usize).contains(&per_timer), "{per_timer}");
+}
+
+#[test]
+fn a_key_that_a_checkpoint_has_written_whole_is_loaded_in_parts_too() {
+    const WINDOWS: u64 = 500;
+    let fill = |backend| {
+        let mut sessions = Sessions::<2>::start(backend, None);
+        sessions.feed(0, 0..WINDOWS);
+        (sessions.job.checkpoint().unwrap(), sessions)
+    };
+    let ((_, running), (saved, _)) = (fill(CACHE), fill(MEMORY));
+    for mut sessions in [running, Sessions::start(CACHE, Some(&saved))] {
+        (1..50).for_each(|key| sessions.feed(key, 0..30));
+        DECODED[2].store(0, Relaxed);
+        sessions.feed(0, [WINDOWS / 2]);
+        let decoded = DECODED[2].load(Relaxed);
+        assert!((1..WINDOWS as usize / 4).contains(&decoded), "{decoded}");
+    }
+}
+
+#[test]
+fn pages_that_each_record_needs_stay_in_memory() {
+    const PARTNERS: usize = 10_000;
+    const RECORDS: usize = 20;
+    let driver = driver(1, CACHE);
+    let (rights, partners) = driver.timed_input::<Counted<3>>("right");
+    let (lefts, records) = driver.timed_input::<u64>("left");
+    let partners = partners.key_by(|partner| partner.key);
+    let join = records.key_by(|key| *key).interval_join(partners, 0..=1_000_000);
+    let pairs = driver.output(join.map("join", |_, _| ()));
+    let mut job = driver.start().unwrap();
+    for time in (1_000..).take(PARTNERS) {
+        rights.push_at(Counted { key: 0, was_decoded: false }, time);
+    }
+    job.settle().unwrap();
+    DECODED[3].store(0, Relaxed);
+    for time in (1..).take(RECORDS) {
+        lefts.push_at(0, time);
+        assert_eq!(job.take(&pairs).unwrap().len(), PARTNERS);
+    }
+    let decoded = DECODED[3].load(Relaxed);
+    assert!((1..3 * PARTNERS).contains(&decoded), "{decoded}");
 }
