@@ -373,7 +373,7 @@ impl Backing {
                 self.flags[slot as usize] = (flags & !(CHANGED | UNSTOWED)) | self.take_unstowed();
             }
         }
-        Ok(empty)
+        self.pager.free_abandoned().map(|()| empty)
     }
 
     pub(super) fn save(

@@ -6,7 +6,7 @@ use branches::prefetch_read_data;
 
 use super::{
     Cell, NEVER, Reader, Refresh, Writer,
-    page::{Content, Page},
+    page_tree::{Content, Pages, Visit},
 };
 use crate::basics::{
     data::Data,
@@ -15,8 +15,7 @@ use crate::basics::{
     time::Timestamp,
 };
 
-/// A shorter tail stays in its row. The bar rises with the number of pages, since each of those
-/// takes room in the row too.
+/// A shorter tail stays in its row.
 const MIN_PAGE: usize = 32;
 const MAX_PAGE: usize = 1_024;
 
@@ -32,7 +31,7 @@ pub struct List<'a, V> {
 opaque_debug!(List<'a, V>, ListCell<V>);
 
 pub struct ListCell<V> {
-    pages: Vec<Page<Run<V>>>,
+    pages: Pages<Run<V>>,
     /// How many values those have.
     paged: usize,
     pub(crate) tail: Run<V>,
@@ -81,14 +80,13 @@ impl<V: Data> List<'_, V> {
     pub fn iter(&mut self) -> Result<impl DoubleEndedIterator<Item = &V>, Error> {
         self.refresh_all()?;
         let ListCell { pages, tail, .. } = self.cell;
-        pages.iter_mut().try_for_each(|page| page.open(false).map(drop))?;
-        Ok(pages.iter().filter_map(Page::loaded).flat_map(|run| &run.values).chain(&tail.values))
+        Ok(pages.leaves()?.into_iter().flat_map(|run| &run.values).chain(&tail.values))
     }
 
     /// Visits the values, oldest first, until `visit` returns an error.
     pub fn for_each(&mut self, mut visit: impl FnMut(&V) -> Result) -> Result {
         self.refresh_all()?;
-        self.cell.visit(false, |run| run.values.iter().try_for_each(&mut visit))
+        self.cell.visit(Visit::Read, |run| run.values.iter().try_for_each(&mut visit))
     }
 
     /// Removes and returns all values.
@@ -100,7 +98,7 @@ impl<V: Data> List<'_, V> {
     /// Removes the values that `keep` rejects.
     pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) -> Result<(), Error> {
         self.refresh_all()?;
-        self.cell.visit(false, |run| {
+        self.cell.visit(Visit::Read, |run| {
             run.retain(|value, _| keep(value));
             Ok(())
         })
@@ -126,7 +124,7 @@ impl<V: Data> List<'_, V> {
             return Ok(());
         }
         self.cell.earliest = self.refresh.now;
-        self.cell.visit(true, |run| {
+        self.cell.visit(Visit::Change, |run| {
             run.times.iter_mut().for_each(|stamp| self.refresh.write(stamp));
             Ok(())
         })
@@ -135,7 +133,7 @@ impl<V: Data> List<'_, V> {
 
 impl<V> Default for ListCell<V> {
     fn default() -> Self {
-        Self { pages: Vec::new(), paged: 0, tail: Run::default(), earliest: NEVER }
+        Self { pages: Pages::default(), paged: 0, tail: Run::default(), earliest: NEVER }
     }
 }
 
@@ -150,9 +148,7 @@ impl<V: Data> ListCell<V> {
         if !self.pages.is_empty() {
             let mut all = Run::default();
             self.paged = 0;
-            for page in mem::take(&mut self.pages) {
-                all.append(page.into_content()?);
-            }
+            mem::take(&mut self.pages).drain(&mut |run| all.append(run))?;
             all.append(mem::take(&mut self.tail));
             self.tail = all;
         }
@@ -162,7 +158,7 @@ impl<V: Data> ListCell<V> {
     pub(crate) fn append(&mut self, other: Self) {
         if !other.pages.is_empty() {
             self.seal();
-            self.pages.extend(other.pages);
+            self.pages.append(other.pages);
             self.paged += other.paged;
         }
         self.tail.append(other.tail);
@@ -173,20 +169,20 @@ impl<V: Data> ListCell<V> {
         let Run { values, times } = mem::take(&mut self.tail);
         self.paged += values.len();
         let (mut values, mut times) = (values.into_iter(), times.into_iter());
-        while values.len() > 0 {
+        self.pages.extend((0..values.len().div_ceil(MAX_PAGE)).map(|_| {
             let values = values.by_ref().take(MAX_PAGE).collect();
-            self.pages
-                .push(Page::new(Run { values, times: times.by_ref().take(MAX_PAGE).collect() }, 0));
-        }
+            (0, Run { values, times: times.by_ref().take(MAX_PAGE).collect() })
+        }));
     }
 
     fn visit<E: From<Error>>(
         &mut self,
-        changes: bool,
+        which: Visit,
         mut visit: impl FnMut(&mut Run<V>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let visited = self.pages.iter_mut().try_for_each(|page| page.visit(changes, &mut visit));
-        self.count_pages();
+        let mut removed = 0;
+        let visited = self.pages.visit(which, &mut removed, &mut visit);
+        self.paged -= removed;
         visited.and_then(|()| visit(&mut self.tail))
     }
 
@@ -203,16 +199,8 @@ impl<V: Data> ListCell<V> {
         writer.each(times.iter(), |writer, time| writer.put(time))
     }
 
-    fn count_pages(&mut self) {
-        self.pages.retain(|page| page.len() > 0);
-        self.paged = self.pages.iter().map(Page::len).sum();
-    }
-
-    fn summed_up(mut self) -> Self {
-        self.count_pages();
-        let pages = self.pages.iter().map(|page| page.earliest);
-        self.earliest = pages.fold(self.tail.earliest(), Timestamp::min);
-        self
+    fn find_earliest(&mut self) {
+        self.earliest = self.pages.earliest().min(self.tail.earliest());
     }
 }
 
@@ -230,20 +218,20 @@ impl<V: Data> Cell for ListCell<V> {
     fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
         if writer.excerpt.is_some() {
             return self.write_excerpt(writer);
-        } else if writer.pages.is_some()
-            && self.tail.len() >= self.pages.len().clamp(MIN_PAGE, MAX_PAGE)
-        {
+        } else if writer.pages.is_some() && self.tail.len() >= MIN_PAGE {
             self.seal();
         }
         writer.sequence(2);
-        writer.each(self.pages.iter_mut(), |writer, page| page.write(writer))?;
+        self.pages.write(writer)?;
         self.tail.write(writer)
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
         reader.sequence()?;
-        let pages = reader.each(Page::read)?;
-        Ok(Self { pages, tail: Run::read(reader)?, ..Self::default() }.summed_up())
+        let (pages, tail) = (Pages::read(reader)?, Run::read(reader)?);
+        let mut list = Self { paged: pages.stored_len(), pages, tail, earliest: NEVER };
+        list.find_earliest();
+        Ok(list)
     }
 
     #[inline]
@@ -252,14 +240,11 @@ impl<V: Data> Cell for ListCell<V> {
     }
 
     fn expire(&mut self, cutoff: Timestamp) -> Result<(), Error> {
-        let expire = |run: &mut Run<V>| {
+        let expired = self.visit(Visit::Due(cutoff), |run| {
             run.retain(|_, stamp| stamp > cutoff);
-            Ok::<_, Error>(())
-        };
-        let mut due = self.pages.iter_mut().filter(|page| page.earliest <= cutoff);
-        let expired = due.try_for_each(|page| page.visit(false, expire));
-        expire(&mut self.tail)?;
-        *self = mem::take(self).summed_up();
+            Ok(())
+        });
+        self.find_earliest();
         expired
     }
 }

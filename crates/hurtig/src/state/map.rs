@@ -1,13 +1,13 @@
 //! Map state.
 
-use std::{borrow::Borrow, cmp::Reverse, collections::BinaryHeap, hash::Hash, mem};
+use std::{borrow::Borrow, hash::Hash, mem};
 
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
     Cell, NEVER, Reader, Refresh, Writer,
-    page::{Content, Page},
+    page_tree::{Content, Pages, Parts, Visit},
 };
 use crate::basics::{
     data::{Data, Key},
@@ -22,10 +22,6 @@ const MAX_BUCKET: usize = 128;
 
 /// On disk, so is one that is larger than this, because a change loads and rewrites all of it.
 const MAX_BUCKET_BYTES: usize = 3 << 10;
-
-/// That size grows once a map's list of pages, which is loaded whole, has a page for so many bytes
-/// of the budget.
-const BUDGET_PER_PAGE: usize = 1 << 10;
 
 /// A hash map has room for a few entries from its first on.
 const EMPTY_BUCKET_PARTS: usize = 12;
@@ -44,9 +40,7 @@ opaque_debug!(Map<'a, K, V>, MapCell<K, V>);
 /// The entries are all in `own`, or all in `pages`, which are in the order of their hashes.
 pub struct MapCell<K, V> {
     own: Bucket<K, V>,
-    pages: Vec<Page<Bucket<K, V>>>,
-    /// Each page that has a stamp, by its first hash, at its earliest stamp. Others are stale.
-    due: BinaryHeap<Reverse<(Timestamp, u32)>>,
+    pages: Pages<Bucket<K, V>>,
     len: usize,
     /// No stamp is earlier.
     earliest: Timestamp,
@@ -131,15 +125,14 @@ impl<K: Key, V: Data> Map<'_, K, V> {
     pub fn iter(&mut self) -> Result<impl Iterator<Item = (&K, &V)>, Error> {
         self.refresh_all()?;
         let MapCell { own, pages, .. } = self.cell;
-        pages.iter_mut().try_for_each(|page| page.open(false).map(drop))?;
-        let entries = pages.iter().filter_map(Page::loaded).flatten().chain(&*own);
+        let entries = pages.leaves()?.into_iter().flatten().chain(&*own);
         Ok(entries.map(|(key, (value, _))| (key, value)))
     }
 
     /// Visits the entries, until `visit` returns an error.
     pub fn for_each(&mut self, mut visit: impl FnMut(&K, &V) -> Result) -> Result {
         self.refresh_all()?;
-        self.cell.visit(false, |bucket| {
+        self.cell.visit(Visit::Read, |bucket| {
             bucket.iter().try_for_each(|(key, (value, _))| visit(key, value))
         })
     }
@@ -147,7 +140,7 @@ impl<K: Key, V: Data> Map<'_, K, V> {
     /// Removes the entries that `keep` rejects. For a time to live, this only reads the others.
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) -> Result<(), Error> {
         self.refresh_all()?;
-        self.cell.visit(true, |bucket| {
+        self.cell.visit(Visit::Change, |bucket| {
             bucket.retain(|key, (value, _)| keep(key, value));
             Ok(())
         })
@@ -186,7 +179,7 @@ impl<K: Key, V: Data> Map<'_, K, V> {
         if !self.refresh.on_read {
             return Ok(());
         }
-        self.cell.visit(true, |bucket| {
+        self.cell.visit(Visit::Change, |bucket| {
             bucket.values_mut().for_each(|(_, stamp)| self.refresh.write(stamp));
             Ok(())
         })
@@ -195,28 +188,11 @@ impl<K: Key, V: Data> Map<'_, K, V> {
 
 impl<K, V> Default for MapCell<K, V> {
     fn default() -> Self {
-        Self {
-            own: Bucket::default(),
-            pages: Vec::new(),
-            due: BinaryHeap::new(),
-            len: 0,
-            earliest: NEVER,
-        }
+        Self { own: Bucket::default(), pages: Pages::default(), len: 0, earliest: NEVER }
     }
 }
 
 impl<K: Key, V: Data> MapCell<K, V> {
-    fn page_of(&self, key: &(impl Serialize + ?Sized)) -> Result<Option<usize>, Error> {
-        if self.pages.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some(self.page_at(hash_of(key)?)))
-    }
-
-    fn page_at(&self, hash: u32) -> usize {
-        self.pages.partition_point(|page| page.first_hash <= hash).saturating_sub(1)
-    }
-
     /// The bucket that a key belongs in, and the map's length. A change comes with its stamp.
     #[inline]
     fn bucket(
@@ -224,15 +200,11 @@ impl<K: Key, V: Data> MapCell<K, V> {
         key: &(impl Serialize + ?Sized),
         change: Option<Timestamp>,
     ) -> Result<(&mut Bucket<K, V>, &mut usize), Error> {
-        let stamp = change.unwrap_or(NEVER);
-        self.earliest = self.earliest.min(stamp);
-        let Some(index) = self.page_of(key)? else { return Ok((&mut self.own, &mut self.len)) };
-        let page = &mut self.pages[index];
-        if stamp < page.earliest {
-            page.earliest = stamp;
-            self.due.extend(due(page));
+        self.earliest = self.earliest.min(change.unwrap_or(NEVER));
+        if self.pages.is_empty() {
+            return Ok((&mut self.own, &mut self.len));
         }
-        Ok((page.open(change.is_some())?, &mut self.len))
+        Ok((self.pages.leaf_at(hash_of(key)?, change)?, &mut self.len))
     }
 
     /// With a time to live, buckets are kept small so that expiry searches only those that are due.
@@ -242,68 +214,40 @@ impl<K: Key, V: Data> MapCell<K, V> {
         key: &K,
         refresh: Refresh,
     ) -> Result<(&mut Bucket<K, V>, &mut usize), Error> {
-        if refresh.has_ttl() {
-            self.split(self.page_of(key)?, MAX_BUCKET)?;
+        if refresh.has_ttl() && self.bucket(key, Some(NEVER))?.0.len() > MAX_BUCKET {
+            self.split(Some(hash_of(key)?), |_| Ok(MAX_BUCKET))?;
         }
         self.bucket(key, Some(refresh.now))
     }
 
-    /// Splits the buckets in memory that have grown too large to be stored as one.
-    fn split_all(&mut self, writer: &mut Writer<'_>, budget: Option<usize>) -> Result<(), Error> {
-        self.pages.retain(|page| page.len() > 0);
-        let pages = self.pages.len();
-        let max_bytes = budget.map(|budget| {
-            MAX_BUCKET_BYTES.max(MAX_BUCKET_BYTES * pages * BUDGET_PER_PAGE / budget.max(1))
-        });
-        for page in (0..pages).rev().map(Some).chain([None]) {
-            let bucket = page.map_or(Some(&self.own), |index| self.pages[index].changed());
-            if let Some(sample) =
-                bucket.filter(|bucket| bucket.len() > 1).and_then(|bucket| bucket.iter().next())
-            {
-                let fitting =
-                    max_bytes.map(|bytes| writer.size_of(&sample).map(|size| bytes / size));
-                self.split(page, fitting.transpose()?.unwrap_or(MAX_BUCKET).max(2))?;
-            }
+    /// Splits the changed buckets, or only that of a hash, if they are longer than `max_len` says.
+    fn split(
+        &mut self,
+        hash: Option<u32>,
+        mut max_len: impl FnMut(&Bucket<K, V>) -> Result<usize, Error>,
+    ) -> Result<(), Error> {
+        let mut split = |bucket: &mut _| max_len(bucket).and_then(|most| split(bucket, most));
+        if self.pages.is_empty() {
+            split(&mut self.own).map(|parts| self.pages.extend(parts))
+        } else {
+            self.pages.split(hash, &mut split)
         }
-        Ok(())
-    }
-
-    /// Splits a page, or else the own bucket, if it has more than `max_len` entries.
-    fn split(&mut self, page: Option<usize>, max_len: usize) -> Result<(), Error> {
-        if page.map_or(self.own.len(), |index| self.pages[index].len()) <= max_len {
-            return Ok(());
-        }
-        let (mut first_hash, bucket) = match page {
-            Some(index) => (self.pages[index].first_hash, mem::take(self.pages[index].open(true)?)),
-            None => (0, mem::take(&mut self.own)),
-        };
-        let hashed = bucket.into_iter().map(|entry| Ok((hash_of(&entry.0)?, entry)));
-        let mut entries = hashed.collect::<Result<Vec<_>, Error>>()?;
-        entries.sort_unstable_by_key(|(hash, _)| *hash);
-        let (mut pages, mut bucket, mut last) = (Vec::new(), Bucket::default(), 0);
-        for (hash, (key, value)) in entries {
-            if bucket.len() > max_len / 2 && hash != last {
-                pages.push(Page::new(mem::take(&mut bucket), mem::replace(&mut first_hash, hash)));
-            }
-            first_hash = first_hash.min(hash);
-            bucket.insert(key, value);
-            last = hash;
-        }
-        pages.push(Page::new(bucket, first_hash));
-        self.due.extend(pages.iter().filter_map(due));
-        self.pages.splice(page.map_or(0..0, |index| index..index + 1), pages);
-        Ok(())
     }
 
     fn visit<E: From<Error>>(
         &mut self,
-        changes: bool,
+        which: Visit,
         mut visit: impl FnMut(&mut Bucket<K, V>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.pages.iter_mut().try_for_each(|page| page.visit(changes, &mut visit))?;
-        visit(&mut self.own)?;
-        self.sum_up();
-        Ok(())
+        let (own, mut removed) = (self.own.len(), 0);
+        let visited = self.pages.visit(which, &mut removed, &mut visit);
+        let visited = visited.and_then(|()| visit(&mut self.own));
+        self.len -= removed + own - self.own.len();
+        if self.len == 0 {
+            *self = Self::default();
+        }
+        self.find_earliest();
+        visited
     }
 
     #[cold]
@@ -319,20 +263,33 @@ impl<K: Key, V: Data> MapCell<K, V> {
         picked.map(drop)
     }
 
-    fn sum_up(&mut self) {
-        self.pages.retain(|page| page.len() > 0);
-        self.len = self.pages.iter().map(Page::len).sum::<usize>() + self.own.len();
-        self.due = self.pages.iter().filter_map(due).collect();
-        self.find_earliest();
-    }
-
     fn find_earliest(&mut self) {
-        self.earliest = self.due.peek().map_or(NEVER, |first| first.0.0).min(self.own.earliest());
+        self.earliest = self.pages.earliest().min(self.own.earliest());
     }
 }
 
-fn due<C>(page: &Page<C>) -> Option<Reverse<(Timestamp, u32)>> {
-    (page.earliest != NEVER).then_some(Reverse((page.earliest, page.first_hash)))
+/// Moves the entries into buckets of half of `max_len`, if there are more than that.
+fn split<K: Key, V>(
+    bucket: &mut Bucket<K, V>,
+    max_len: usize,
+) -> Result<Parts<Bucket<K, V>>, Error> {
+    let mut parts = Parts::<Bucket<K, V>>::new();
+    if bucket.len() > max_len {
+        let hashed = mem::take(bucket).into_iter().map(|entry| Ok((hash_of(&entry.0)?, entry)));
+        let mut entries = hashed.collect::<Result<Vec<_>, Error>>()?;
+        entries.sort_unstable_by_key(|(hash, _)| *hash);
+        let mut last = 0;
+        for (hash, (key, value)) in entries {
+            match parts.last_mut() {
+                Some((_, part)) if part.len() <= max_len / 2 || hash == last => {
+                    part.insert(key, value);
+                }
+                _ => parts.push((hash, Bucket::from_iter([(key, value)]))),
+            }
+            last = hash;
+        }
+    }
+    Ok(parts)
 }
 
 #[inline]
@@ -359,19 +316,24 @@ impl<K: Key, V: Data> Cell for MapCell<K, V> {
         if writer.excerpt.is_some() {
             return self.write_excerpt(writer);
         } else if let Some((pager, _)) = writer.pages {
-            self.split_all(writer, pager.budget)?;
+            self.split(None, |bucket| match bucket.iter().next() {
+                Some(sample) if pager.budget.is_some() && bucket.len() > 2 => {
+                    Ok((MAX_BUCKET_BYTES / writer.size_of(&sample)?).max(2))
+                }
+                _ => Ok(MAX_BUCKET),
+            })?;
         }
         writer.encoder.add_parts(EMPTY_BUCKET_PARTS);
         writer.sequence(2);
-        writer.each(self.pages.iter_mut(), |writer, page| page.write(writer))?;
+        self.pages.write(writer)?;
         self.own.write(writer)
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
         reader.sequence()?;
-        let pages = reader.each(Page::read)?;
-        let mut cell = Self { pages, own: Bucket::read(reader)?, ..Self::default() };
-        cell.sum_up();
+        let (pages, own) = (Pages::read(reader)?, Bucket::read(reader)?);
+        let mut cell = Self { len: pages.stored_len() + own.len(), pages, own, earliest: NEVER };
+        cell.find_earliest();
         Ok(cell)
     }
 
@@ -381,27 +343,10 @@ impl<K: Key, V: Data> Cell for MapCell<K, V> {
     }
 
     fn expire(&mut self, cutoff: Timestamp) -> Result<(), Error> {
-        let mut expired = 0;
-        let mut expire = |bucket: &mut Bucket<K, V>| {
-            expired += bucket.extract_if(|_, (_, stamp)| *stamp <= cutoff).count();
-            Ok::<_, Error>(())
-        };
-        while let Some(&Reverse((_, hash))) = self.due.peek().filter(|first| first.0.0 <= cutoff) {
-            self.due.pop();
-            let index = self.page_at(hash);
-            if let Some(page) = self.pages.get_mut(index).filter(|page| page.earliest <= cutoff) {
-                page.visit(false, &mut expire)?;
-                self.due.extend(due(page));
-            }
-        }
-        expire(&mut self.own)?;
-        self.len -= expired;
-        if self.len == 0 {
-            *self = Self::default()
-        } else {
-            self.find_earliest()
-        }
-        Ok(())
+        self.visit(Visit::Due(cutoff), |bucket| {
+            bucket.retain(|_, (_, stamp)| *stamp > cutoff);
+            Ok(())
+        })
     }
 }
 

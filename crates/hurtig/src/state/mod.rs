@@ -28,6 +28,7 @@ mod list;
 mod map;
 mod operator;
 mod page;
+mod page_tree;
 mod paged_map;
 mod rows;
 mod small_map;

@@ -1,15 +1,20 @@
-//! The parts of a large list or map, which are stored and loaded one by one.
+//! The parts of a large collection, which are stored and loaded one by one.
 //!
 //! A row holds only references to its pages. So a checkpoint writes just those that have changed,
-//! and the disk backend loads just those that are used. [`paged_map`](super::paged_map) has pages in
-//! the same store.
+//! and the disk backend loads just those that are used. A *leaf* has a part of the collection. A
+//! *branch* has references to lower pages, so that no row or page grows with the collection.
+//!
+//! Lists and maps keep their pages in a [`page_tree`](super::page_tree), and what is sorted in a
+//! [`paged_map`](super::paged_map).
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::HashSet,
-    mem,
+    iter,
     rc::Rc,
 };
+
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Reader, Writer, column::BoxedColumn};
 use crate::{
@@ -25,6 +30,12 @@ use crate::{
 
 /// Starts the key of a page. No value of the codec, and so no user's key, starts with it.
 pub(super) const PAGE_PREFIX: u8 = 0xFF;
+
+/// A new branch has this many children, or up to twice as many.
+pub(super) const FAN_OUT: usize = 16;
+
+/// The length of the sequence that refers to a leaf. A branch's has its height besides.
+pub(super) const REFERENCE_PARTS: usize = 5;
 
 pub(crate) fn page_key(id: u64) -> [u8; 9] {
     let mut key = [PAGE_PREFIX; 9];
@@ -53,6 +64,8 @@ pub(super) struct Pager {
     pub(super) loaded_bytes: Cell<usize>,
     /// While a restore leaves state behind: the keys of the pages that rows refer to.
     pub(super) claimed: RefCell<Option<HashSet<Vec<u8>>>>,
+    /// Branches that were dropped while their children were not in memory.
+    pub(super) abandoned: RefCell<Vec<(u32, u64)>>,
     next_id: Cell<u64>,
 }
 
@@ -60,7 +73,7 @@ impl Pager {
     pub(super) fn new(store: Store, dictionary: Dictionary, budget: Option<usize>) -> Rc<Self> {
         let (store, encoder) = (RefCell::new(store), RefCell::new(FixedEncoder::new(dictionary)));
         let (is_evicting, is_stowing, could_stow, has_pages) = Default::default();
-        let (changes, window_columns, loaded_bytes, claimed) = Default::default();
+        let (changes, window_columns, loaded_bytes, claimed, abandoned) = Default::default();
         let next_id = Cell::new(random());
         Rc::new(Self {
             store,
@@ -74,6 +87,7 @@ impl Pager {
             has_pages,
             loaded_bytes,
             claimed,
+            abandoned,
             next_id,
         })
     }
@@ -84,10 +98,28 @@ impl Pager {
 
     /// The pages that `body` drops stay in the store.
     pub(super) fn evicting<R>(&self, body: impl FnOnce() -> R) -> R {
-        self.is_evicting.set(true);
+        let outer = self.is_evicting.replace(true);
         let result = body();
-        self.is_evicting.set(false);
+        self.is_evicting.set(outer);
         result
+    }
+
+    /// Removes the pages below the abandoned branches.
+    pub(super) fn free_abandoned(self: &Rc<Self>) -> Result<(), Error> {
+        let mut branches = self.abandoned.take();
+        while let Some((hash, id)) = branches.pop() {
+            let branch = Home::new(self, hash, id);
+            let children = branch.peek(|reader| {
+                reader.each::<_, Vec<_>>(|reader| {
+                    let parts = reader.sequence()?;
+                    Reference::<Timestamp, u32>::read(reader, parts)
+                })
+            })?;
+            for Reference { home, height, .. } in children {
+                branches.extend((height > 0).then_some((home.hash, home.id)));
+            }
+        }
+        Ok(())
     }
 
     /// Hands the changes to the store, and has them written so that they can be read back.
@@ -109,29 +141,44 @@ pub(super) fn is_unchanged(old: &[u8], new: &[u8], has_upgrades: bool) -> bool {
     old == new || (!has_upgrades && old.len() == new.len() && counts(old) == counts(new))
 }
 
-pub(super) trait Content: Sized {
-    fn len(&self) -> usize;
-    /// The earliest stamp.
-    fn earliest(&self) -> Timestamp;
-    fn write(&self, writer: &mut Writer<'_>) -> Result<(), Error>;
-    fn read(reader: &mut Reader<'_>) -> Result<Self, Error>;
+/// Cuts `len` items into runs of `least` or up to twice as many, or into one that is shorter.
+pub(super) fn cut<T>(
+    mut items: impl Iterator<Item = T>,
+    mut len: usize,
+    least: usize,
+) -> impl Iterator<Item = Vec<T>> {
+    iter::from_fn(move || {
+        let own = Some(len / (len / least).max(1)).filter(|&own| own > 0)?;
+        len -= own;
+        Some(items.by_ref().take(own).collect())
+    })
 }
 
-pub(super) struct Page<C> {
-    content: Option<C>,
-    /// That of the content, while it is not loaded.
-    len: usize,
-    /// No stamp in it is earlier.
-    pub(super) earliest: Timestamp,
-    /// In a map, the least hash that belongs here.
-    pub(super) first_hash: u32,
-    home: Option<Home>,
-    is_changed: bool,
+/// What a row or a branch knows of a page.
+pub(super) struct Reference<A, B> {
+    pub(super) home: Home,
+    /// How many items are in or below the page.
+    pub(super) len: usize,
+    /// What the collection needs in order to choose a page without loading it.
+    pub(super) bounds: (A, B),
+    /// It is 0 for a leaf, and falls from each branch to its children.
+    pub(super) height: u8,
+}
+
+impl<A: DeserializeOwned, B: DeserializeOwned> Reference<A, B> {
+    /// Reads what follows the start of its sequence, which has so many parts.
+    pub(super) fn read(reader: &mut Reader<'_>, parts: usize) -> Result<Self, Error> {
+        let pager = reader.pager.expect("only keyed state has pages");
+        let home = Home::new(pager, reader.take()?, reader.take()?);
+        let (len, bounds) = (reader.take()?, (reader.take()?, reader.take()?));
+        let height = if parts > REFERENCE_PARTS { reader.take()? } else { 0 };
+        Ok(Self { home, len, bounds, height })
+    }
 }
 
 /// A page's place in the store, which is freed when this is dropped.
 pub(super) struct Home {
-    pager: Rc<Pager>,
+    pub(super) pager: Rc<Pager>,
     pub(super) hash: u32,
     pub(super) id: u64,
 }
@@ -148,10 +195,17 @@ impl Home {
         Self::new(pager, KeyHash::in_group_of(key, id), id)
     }
 
-    /// Reads the first two parts of a reference.
-    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let pager = reader.pager.expect("only keyed state has pages");
-        Ok(Self::new(pager, reader.take()?, reader.take()?))
+    /// Writes a [`Reference`].
+    pub(super) fn refer(
+        &self,
+        writer: &mut Writer<'_>,
+        (len, height): (usize, u8),
+        (first, second): (impl Serialize, impl Serialize),
+    ) -> Result<(), Error> {
+        match height {
+            0 => writer.put(&(self.hash, self.id, len, first, second)),
+            _ => writer.put(&(self.hash, self.id, len, first, second, height)),
+        }
     }
 
     /// Stores what `write` writes, which does not become part of the row.
@@ -167,16 +221,22 @@ impl Home {
         Ok(())
     }
 
-    /// Like `get`, for a page that is to stay in memory.
-    pub(super) fn fetch(&self) -> Result<Vec<u8>, Error> {
-        self.get().inspect(|bytes| self.pager.loaded_bytes.update(|loaded| loaded + bytes.len()))
-    }
-
+    /// Like `peek`, for a page that is to stay in memory.
     pub(super) fn load<R>(
         &self,
         read: impl FnOnce(&mut Reader<'_>) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        let (bytes, dictionary) = (self.fetch()?, self.pager.dictionary());
+        self.peek(|reader| {
+            self.pager.loaded_bytes.update(|loaded| loaded + reader.bytes.len());
+            read(reader)
+        })
+    }
+
+    pub(super) fn peek<R>(
+        &self,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let (bytes, dictionary) = (self.get()?, self.pager.dictionary());
         let window_columns = self.pager.window_columns.get().map_or(&[][..], Vec::as_slice);
         read(&mut Reader {
             pager: Some(&self.pager),
@@ -185,15 +245,15 @@ impl Home {
         })
     }
 
-    fn key(&self) -> [u8; 9] {
+    pub(super) fn key(&self) -> [u8; 9] {
         page_key(self.id)
     }
 
-    fn put(&self, value: Option<&[u8]>) {
+    pub(super) fn put(&self, value: Option<&[u8]>) {
         self.pager.changes.borrow_mut().put(Entry { hash: self.hash, key: &self.key(), value });
     }
 
-    fn get(&self) -> Result<Vec<u8>, Error> {
+    pub(super) fn get(&self) -> Result<Vec<u8>, Error> {
         let mut store = self.pager.store.borrow_mut();
         let bytes = store.get(self.hash, &self.key())?;
         Ok(bytes.ok_or_else(|| Error::invalid("a page of its state is missing"))?.to_vec())
@@ -205,117 +265,5 @@ impl Drop for Home {
         if !self.pager.is_evicting.get() {
             self.put(None);
         }
-    }
-}
-
-impl<C: Content> Page<C> {
-    pub(super) fn new(content: C, first_hash: u32) -> Self {
-        let (len, earliest) = (content.len(), content.earliest());
-        Self { content: Some(content), len, earliest, first_hash, home: None, is_changed: true }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.content.as_ref().map_or(self.len, C::len)
-    }
-
-    pub(super) fn loaded(&self) -> Option<&C> {
-        self.content.as_ref()
-    }
-
-    pub(super) fn changed(&self) -> Option<&C> {
-        self.loaded().filter(|_| self.is_changed)
-    }
-
-    /// The content, which is stored again if `changes` is set.
-    #[inline]
-    pub(super) fn open(&mut self, changes: bool) -> Result<&mut C, Error> {
-        self.is_changed |= changes;
-        match &mut self.content {
-            Some(content) => Ok(content),
-            absent => Ok(absent.insert(Self::load(self.home.as_ref())?)),
-        }
-    }
-
-    /// Like `open`, and lets go of a page that was loaded only to be read.
-    pub(super) fn visit<E: From<Error>>(
-        &mut self,
-        changes: bool,
-        visit: impl FnOnce(&mut C) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (was_loaded, len) = (self.content.is_some(), self.len());
-        let counted = self.home.as_ref().map(|home| home.pager.loaded_bytes.get());
-        let content = self.open(changes)?;
-        visit(content)?;
-        let (is_shorter, earliest) = (content.len() != len, content.earliest());
-        self.is_changed |= is_shorter;
-        self.earliest = earliest;
-        if let Some((home, counted)) =
-            self.home.as_ref().zip(counted).filter(|_| !was_loaded && !self.is_changed)
-        {
-            self.content = None;
-            home.pager.loaded_bytes.set(counted);
-        }
-        Ok(())
-    }
-
-    /// Shows the content, and leaves no trace.
-    pub(super) fn peek<R>(&self, look: impl FnOnce(&C) -> R) -> Result<R, Error> {
-        if let Some(content) = &self.content {
-            return Ok(look(content));
-        }
-        let home = self.home.as_ref().expect("a page is in memory or in the store");
-        C::read(&mut Reader::new(&home.get()?, &home.pager.dictionary())).map(|own| look(&own))
-    }
-
-    pub(super) fn into_content(mut self) -> Result<C, Error> {
-        self.content.take().map_or_else(|| Self::load(self.home.as_ref()), Ok)
-    }
-
-    #[cold]
-    fn load(home: Option<&Home>) -> Result<C, Error> {
-        home.expect("a page is in memory or in the store").load(C::read)
-    }
-
-    pub(super) fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        let Some((pager, key)) = writer.pages else {
-            return self.content.as_ref().map_or(Ok(()), |content| content.write(writer));
-        };
-        let home = self.home.get_or_insert_with(|| Home::reserve(pager, key));
-        if let Some(content) = self.content.as_ref().filter(|_| mem::take(&mut self.is_changed)) {
-            home.store(writer, |writer| content.write(writer))?;
-            self.len = content.len();
-        }
-        writer.put(&(home.hash, home.id, self.len, self.earliest, self.first_hash))
-    }
-
-    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
-        reader.sequence()?;
-        let home = Home::read(reader)?;
-        let (len, earliest, first_hash) = (reader.take()?, reader.take()?, reader.take()?);
-        let mut page =
-            Self { content: None, len, earliest, first_hash, home: None, is_changed: false };
-        if let Some(ledger) = reader.ledger {
-            // A restore must find every mistake, and leave nothing in an older form.
-            let (old, pager) = (home.get()?, &home.pager);
-            pager
-                .claimed
-                .borrow_mut()
-                .iter_mut()
-                .for_each(|keys| keys.extend([home.key().to_vec()]));
-            let content = C::read(&mut Reader { bytes: &old, ..*reader })?;
-            let mut encoder = pager.encoder.borrow_mut();
-            encoder.bytes().clear();
-            content.write(&mut Writer::new(&mut encoder))?;
-            if !is_unchanged(&old, encoder.bytes(), ledger.has_upgrades()) {
-                home.put(Some(encoder.bytes()));
-            }
-            if pager.budget.is_some_and(|budget| pager.changes.borrow().bytes() > budget / 4) {
-                pager.write_out()?;
-            }
-            page.earliest = reader.restamp()?.unwrap_or(earliest);
-            page.content = pager.budget.is_none().then_some(content);
-        }
-        page.home = Some(home);
-        Ok(page)
     }
 }

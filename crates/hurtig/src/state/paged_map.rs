@@ -1,8 +1,9 @@
 //! What a [`SmallMap`](super::SmallMap) becomes when it is large.
 //!
-//! When the disk backend evicts its row, runs of entries are *stowed* as pages, so that the next
-//! record of the key loads only the run that it needs. A page that is loaded leaves the store, and
-//! its entries are the row's own again.
+//! When the disk backend evicts its row, runs of entries are *stowed* as leaves, and runs of pages
+//! as branches, so that the next record of the key loads only the path that it needs. A page that
+//! is loaded leaves the store, and what it held is the row's own again. Short runs at either end
+//! stay in the row, since most timers and windows come at one end and go at the other.
 
 use std::{
     collections::BTreeMap,
@@ -10,30 +11,27 @@ use std::{
     ops::{Bound, ControlFlow},
 };
 
-use super::{NEVER, Reader, Stored, Writer, page::Home};
+use super::{
+    NEVER, Reader, Stored, Writer,
+    page::{FAN_OUT, Home, REFERENCE_PARTS, Reference, cut},
+};
 use crate::basics::{data::Data, error::Error};
 
-/// No shorter run is worth a page. Longer maps have pages of about the root of their length, which
-/// balances loading one against loading the row's list of all.
+/// A new leaf has this many entries, or up to twice as many.
 const MIN_PAGE: usize = 32;
-
-/// The length of the sequence by which a row refers to a page. That of an entry is 2.
-pub(super) const REFERENCE_PARTS: usize = 5;
 
 pub(crate) struct PagedMap<K, V> {
     /// None of these is within a page's range of keys.
     loaded: BTreeMap<K, V>,
-    /// In the order of their keys.
-    pages: Vec<Stowed<K>>,
+    /// By their first keys.
+    pages: BTreeMap<K, Stowed<K>>,
 }
 
 struct Stowed<K> {
-    first: K,
-    last: K,
-    len: usize,
+    /// Its bounds are its first and its last key.
+    page: Reference<K, K>,
     /// Whether the keys up to the next page belong here too, as nothing lies between the two.
     joins_next: bool,
-    home: Home,
 }
 
 enum Element<'a, K, V> {
@@ -41,9 +39,63 @@ enum Element<'a, K, V> {
     Page(&'a Stowed<K>),
 }
 
+impl<K: Copy + Data> Stowed<K> {
+    fn first(&self) -> K {
+        self.page.bounds.0
+    }
+
+    fn last(&self) -> K {
+        self.page.bounds.1
+    }
+
+    /// Stores a page with the keys within these bounds.
+    fn new(
+        writer: &mut Writer<'_>,
+        (len, height): (usize, u8),
+        bounds: (K, K),
+        write: impl FnOnce(&mut Writer<'_>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let (pager, key) = writer.pages.expect("only a row that is stored is stowed");
+        let home = Home::reserve(pager, key);
+        home.store(writer, write)?;
+        Ok(Self { page: Reference { home, len, bounds, height }, joins_next: true })
+    }
+
+    fn refer(&self, writer: &mut Writer<'_>) -> Result<(), Error> {
+        let Reference { ref home, len, bounds, height } = self.page;
+        home.refer(writer, (len, height), bounds)
+    }
+
+    /// Puts branches over the pages of one height, except for short runs at either end.
+    fn branches(pages: Vec<Self>, height: u8, writer: &mut Writer<'_>) -> Result<Vec<Self>, Error> {
+        let is_higher = |own: &Self| own.page.height > height;
+        let inner = pages.iter().position(is_higher).zip(pages.iter().rposition(is_higher));
+        let (count, mut rest, mut raised) = (pages.len(), pages.into_iter(), Vec::new());
+        while let Some(next) = rest.as_slice().first().map(|own| own.page.height) {
+            let len = rest.as_slice().iter().take_while(|own| own.page.height == next).count();
+            let is_inner = inner.is_some_and(|(a, b)| (a..b).contains(&(count - rest.len())));
+            let run = rest.by_ref().take(len);
+            if next != height || !(is_inner || len >= 2 * FAN_OUT) {
+                raised.extend(run);
+                continue;
+            }
+            for children in cut(run, len, FAN_OUT) {
+                let len = children.iter().map(|child| child.page.len).sum();
+                let bounds = (children[0].first(), children[children.len() - 1].last());
+                let branch = Self::new(writer, (len, height + 1), bounds, |writer| {
+                    writer.each(children.iter(), |writer, child| child.refer(writer))
+                })?;
+                branch.page.home.pager.evicting(|| drop(children));
+                raised.push(branch);
+            }
+        }
+        Ok(raised)
+    }
+}
+
 impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
     pub(super) fn new(loaded: BTreeMap<K, V>) -> Box<Self> {
-        Box::new(Self { loaded, pages: Vec::new() })
+        Box::new(Self { loaded, pages: BTreeMap::new() })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -59,129 +111,145 @@ impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
     }
 
     pub(super) fn first_key(&self) -> Option<K> {
-        let stowed = self.pages.first().map(|page| page.first);
-        self.loaded.keys().next().copied().into_iter().chain(stowed).min()
+        self.loaded.keys().next().into_iter().chain(self.pages.keys().next()).min().copied()
     }
 
     pub(super) fn last_key_up_to(&mut self, bound: K) -> Option<K> {
-        let page = self.page_up_to(bound).map(|index| (index, self.pages[index].last));
-        if let Some((index, _)) = page.filter(|(_, last)| *last > bound) {
-            self.load(index);
-        }
-        let stowed = page.map(|(_, last)| last).filter(|last| *last <= bound);
+        self.load_while(bound, |page| page.last() > bound);
+        let stowed = self.pages.range(..=bound).next_back().map(|(_, page)| page.last());
         self.loaded.range(..=bound).next_back().map(|(key, _)| *key).max(stowed)
     }
 
     pub(super) fn pop_first_if(&mut self, test: impl FnOnce(K) -> bool) -> Option<(K, V)> {
         let first = self.first_key().filter(|first| test(*first))?;
-        if self.pages.first().is_some_and(|page| page.first == first) {
-            self.load(0);
-        }
+        self.load_while(first, |_| true);
         self.loaded.pop_first()
     }
 
     /// The entries in memory, among which this key is or belongs. Until the next eviction, asking
     /// for the same key loads nothing more.
     pub(super) fn around(&mut self, key: K) -> &mut BTreeMap<K, V> {
-        let holds_it = |page: &Stowed<K>| page.joins_next || key <= page.last;
-        if let Some(index) = self.page_up_to(key).filter(|&index| holds_it(&self.pages[index])) {
-            self.load(index);
-        }
+        self.load_while(key, |page| page.joins_next || key <= page.last());
         &mut self.loaded
     }
 
     pub(super) fn range(&mut self, first: K, last: K) -> impl Iterator<Item = (&K, &V)> {
-        while let Some(index) = self.page_up_to(last).filter(|&own| self.pages[own].last >= first) {
-            self.load(index);
-        }
+        self.load_while(last, |page| page.last() >= first);
         self.loaded.range(first..=last)
     }
 
-    /// The last page that does not start after `key`.
-    fn page_up_to(&self, key: K) -> Option<usize> {
-        self.pages.partition_point(|page| page.first <= key).checked_sub(1)
+    /// Loads the last page that does not start after `key`, for as long as that passes the test.
+    #[inline]
+    fn load_while(&mut self, key: K, test: impl Fn(&Stowed<K>) -> bool) {
+        while !self.pages.is_empty()
+            && let Some((&first, page)) = self.pages.range(..=key).next_back()
+            && test(page)
+        {
+            self.load(first);
+        }
     }
 
     /// Timers are set and deleted through calls that cannot fail, and the job must not go on
     /// without them. So a failure unwinds, and fails the operator like any panic.
     #[cold]
-    fn load(&mut self, index: usize) {
-        let page = self.pages.remove(index);
-        self.pages[..index].last_mut().into_iter().for_each(|own| own.joins_next = false);
+    fn load(&mut self, first: K) {
+        let Stowed { page, joins_next } = self.pages.remove(&first).expect("it was just found");
         if let Err(error) = page.home.load(|reader| self.read_page(reader)) {
             panic!("cannot load a key's timers, windows or joined records: {error}");
+        }
+        // A branch's last child, or the page before a leaf.
+        if let Some((_, last)) = self.pages.range_mut(..=page.bounds.1).next_back() {
+            last.joins_next = joins_next && page.height > 0;
         }
     }
 
     fn read_page(&mut self, reader: &mut Reader<'_>) -> Result<(), Error> {
         for _ in 0..reader.sequence()? {
-            reader.sequence()?;
-            self.loaded.insert(reader.take()?, V::read(reader)?);
+            if let parts @ REFERENCE_PARTS.. = reader.sequence()? {
+                self.read_child(reader, parts)?;
+            } else {
+                self.loaded.insert(reader.take()?, V::read(reader)?);
+            }
         }
         Ok(())
     }
 
-    /// Reads what follows the start of a reference. A restore loads the page at once, since it must
-    /// find every mistake, and leave nothing in an older form.
-    pub(super) fn read_reference(&mut self, reader: &mut Reader<'_>) -> Result<(), Error> {
-        let home = Home::read(reader)?;
-        let (len, first, last) = (reader.take()?, reader.take()?, reader.take()?);
+    /// A restore loads the page at once, since it must find every mistake, and leave nothing in an
+    /// older form.
+    fn read_child(&mut self, reader: &mut Reader<'_>, parts: usize) -> Result<(), Error> {
+        let page = Reference::read(reader, parts)?;
         if reader.ledger.is_some() {
-            return self.read_page(&mut Reader { bytes: &home.fetch()?, ..*reader });
+            return page
+                .home
+                .load(|own| self.read_page(&mut Reader { bytes: own.bytes, ..*reader }));
         }
-        if let Some(before) = self.pages.last_mut() {
-            before.joins_next = self.loaded.keys().next_back().is_none_or(|key| *key < before.last);
-        }
-        self.pages.push(Stowed { first, last, len, joins_next: false, home });
+        self.pages.insert(page.bounds.0, Stowed { page, joins_next: true });
         Ok(())
+    }
+
+    /// Reads what follows the start of a row's reference, which has so many parts.
+    pub(super) fn read_reference(
+        &mut self,
+        reader: &mut Reader<'_>,
+        parts: usize,
+    ) -> Result<(), Error> {
+        if let Some(before) = self.pages.values_mut().next_back() {
+            before.joins_next =
+                self.loaded.keys().next_back().is_none_or(|key| *key < before.last());
+        }
+        self.read_child(reader, parts).map(|()| self.end_joins())
+    }
+
+    fn end_joins(&mut self) {
+        self.pages.values_mut().next_back().into_iter().for_each(|page| page.joins_next = false);
     }
 
     /// If the row is being evicted, stows all but short runs at either end.
     pub(super) fn stow(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        let Some((pager, key)) = writer.pages else { return Ok(()) };
+        let Some((pager, _)) = writer.pages else { return Ok(()) };
         if !pager.is_stowing.get() {
             pager.could_stow.update(|could| could || self.loaded.len() >= MIN_PAGE);
             return Ok(());
         }
-        let len = self.loaded.len() + self.pages.iter().map(|page| page.len).sum::<usize>();
-        let (page_len, mut after) = (MIN_PAGE.max(len.isqrt()), Bound::Unbounded);
-        let mut old = mem::take(&mut self.pages).into_iter();
-        loop {
-            let next = old.next();
-            let before = next.as_ref().map_or(Bound::Unbounded, |page| Bound::Excluded(page.first));
-            let is_inner = after != Bound::Unbounded && next.is_some();
-            let mut left = self.loaded.range((after, before)).count();
-            let mut run = self.loaded.extract_if((after, before), |_, _| true);
-            while left >= if is_inner { 1 } else { page_len } {
-                let mut entries: Vec<_> =
-                    run.by_ref().take(left / (left / page_len).max(1)).collect();
-                let (home, len) = (Home::reserve(pager, key), entries.len());
-                let (first, last) = (entries[0].0, entries[len - 1].0);
-                home.store(writer, |writer| {
-                    writer
-                        .each(entries.iter_mut(), |own, (key, value)| write_entry(own, key, value))
-                })?;
-                pager.evicting(|| drop(entries));
-                self.pages.push(Stowed { first, last, len, joins_next: true, home });
-                left -= len;
+        let (mut pages, mut after) = (Vec::new(), Bound::Unbounded);
+        for next in mem::take(&mut self.pages).into_values().map(Some).chain([None]) {
+            let before = next.as_ref().map_or(Bound::Unbounded, |own| Bound::Excluded(own.first()));
+            let len = self.loaded.range((after, before)).count();
+            if len >= MIN_PAGE || (after != Bound::Unbounded && next.is_some()) {
+                let run = self.loaded.extract_if((after, before), |_, _| true);
+                for mut entries in cut(run, len, MIN_PAGE) {
+                    let bounds = (entries[0].0, entries[entries.len() - 1].0);
+                    pages.push(Stowed::new(writer, (entries.len(), 0), bounds, |writer| {
+                        let entries = entries.iter_mut();
+                        writer.each(entries, |own, (key, value)| write_entry(own, key, value))
+                    })?);
+                    pager.evicting(|| drop(entries));
+                }
             }
-            let Some(page) = next else { break };
-            after = Bound::Excluded(page.last);
-            self.pages.push(Stowed { joins_next: true, ..page });
+            if let Some(next) = next {
+                after = Bound::Excluded(next.last());
+                pages.push(Stowed { joins_next: true, ..next });
+            }
         }
-        self.pages.last_mut().into_iter().for_each(|page| page.joins_next = false);
+        let mut height = 0;
+        while pages.iter().any(|own| own.page.height >= height) {
+            pages = Stowed::branches(pages, height, writer)?;
+            height += 1;
+        }
+        self.pages = pages.into_iter().map(|page| (page.first(), page)).collect();
+        self.end_joins();
         Ok(())
     }
 
     /// Writes the entries and the references to pages as one sequence, in the order of their keys.
     pub(super) fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
         let length = self.loaded.len() + self.pages.len();
-        let (mut entries, mut pages) = (self.loaded.iter_mut().peekable(), &self.pages[..]);
+        let mut entries = self.loaded.iter_mut().peekable();
+        let mut pages = self.pages.values().peekable();
         let mut elements = (0..length).map(|_| {
-            let is_next = |key: &K| pages.first().is_none_or(|page| *key < page.first);
-            match entries.next_if(|(key, _)| is_next(key)) {
+            match entries.next_if(|(key, _)| pages.peek().is_none_or(|page| **key < page.first())) {
                 Some((key, value)) => Element::Entry(key, value),
-                None => Element::Page(pages.split_off_first().expect("both were counted")),
+                None => Element::Page(pages.next().expect("both were counted")),
             }
         });
         if writer.excerpt.is_none() {
@@ -197,19 +265,17 @@ impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
             })
         })?;
         // Each page that is left out has been counted as one element.
-        let omitted: usize = self.pages[shown..].iter().map(|page| page.len - 1).sum();
+        let omitted: usize = self.pages.values().skip(shown).map(|own| own.page.len - 1).sum();
         writer.excerpt.iter_mut().for_each(|excerpt| excerpt.omitted += omitted);
         Ok(())
     }
 }
 
-impl<K: Data, V: Stored> Element<'_, K, V> {
+impl<K: Copy + Data, V: Stored> Element<'_, K, V> {
     fn write(writer: &mut Writer<'_>, element: Self) -> Result<(), Error> {
         match element {
             Self::Entry(key, value) => write_entry(writer, key, value),
-            Self::Page(Stowed { first, last, len, home, .. }) => {
-                writer.put(&(home.hash, home.id, len, first, last))
-            }
+            Self::Page(page) => page.refer(writer),
         }
     }
 }

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::{
     Cell, Reader, Stored, Writer,
-    paged_map::{PagedMap, REFERENCE_PARTS, write_entry},
+    page::REFERENCE_PARTS,
+    paged_map::{PagedMap, write_entry},
 };
 use crate::basics::{data::Data, error::Error};
 
@@ -212,8 +213,8 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, 
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
         let mut map = Self::default();
         for _ in 0..reader.sequence()? {
-            if reader.sequence()? == REFERENCE_PARTS {
-                map.many().read_reference(reader)?;
+            if let parts @ REFERENCE_PARTS.. = reader.sequence()? {
+                map.many().read_reference(reader, parts)?;
             } else {
                 let (key, value) = (reader.take()?, V::read(reader)?);
                 map.get_or_insert_with(key, || value);

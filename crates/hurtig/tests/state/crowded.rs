@@ -14,6 +14,7 @@ use crate::{
     fixture::{Firings, copy_savepoint},
     reading::{lines, selected},
     support::*,
+    verified,
 };
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/state/fixtures/crowded-1");
@@ -143,7 +144,28 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 #[test]
 fn the_disk_backend_gives_and_saves_what_an_undisturbed_job_in_memory_does() {
-    for_random(6, steps(), |steps| {
+    compare(6, steps());
+}
+
+#[test]
+fn so_it_does_with_several_levels_of_pages() {
+    let everywhere = |seed: u64, count| Step::Records(3 * seed, 0, (count, 150_000));
+    let steps = [
+        everywhere(0, 20_000),
+        everywhere(1, 30),
+        Step::Watermark(2_000),
+        everywhere(2, 300),
+        Step::Checkpoint,
+        Step::Move(2, 1),
+        everywhere(3, 30),
+        Step::Watermark(70_000),
+        everywhere(4, 30),
+    ];
+    compare(1, Just(steps.into()));
+}
+
+fn compare(cases: u32, steps: impl Strategy<Value = Vec<Step>>) {
+    for_random(cases, steps, |steps| {
         let mut runs = [Crowded::start(1, MEMORY, None), Crowded::start(1, DISK, None)];
         let (mut watermark, mut checkpoints) = (1_000, Vec::new());
         runs.iter().for_each(|run| run.input.watermark(watermark));
@@ -162,7 +184,7 @@ fn the_disk_backend_gives_and_saves_what_an_undisturbed_job_in_memory_does() {
                     runs.each_mut().map(|run| sorted(run.job.take(&run.output).unwrap()))
                 }
                 Step::Checkpoint => runs.each_mut().map(|run| {
-                    let saved = run.job.checkpoint().unwrap();
+                    let saved = verified(&mut run.job);
                     // The order in a session, and when slices and joins wake, may differ.
                     let all = OPERATORS.map(|name| sorted(lines(saved.path(), name)));
                     let kept = |line: &String| line.contains("\"value\"");

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DISK, MEMORY, driver, support::*};
 
-const TESTS: usize = 4;
+const TESTS: usize = 6;
 const CACHE: &[(&str, &str)] = &[DISK[0], ("taskmanager.memory.managed.size", "200kb")];
 
 static DECODED: [AtomicUsize; TESTS] = [const { AtomicUsize::new(0) }; TESTS];
@@ -156,4 +156,57 @@ fn pages_that_each_record_needs_stay_in_memory() {
     }
     let decoded = DECODED[3].load(Relaxed);
     assert!((1..3 * PARTNERS).contains(&decoded), "{decoded}");
+}
+
+#[test]
+fn a_record_loads_no_more_of_many_windows_than_of_few() {
+    let [few, many] = [1_000, 25_000].map(|windows| {
+        let mut sessions = Sessions::<4>::start(DISK, None);
+        sessions.feed(0, 0..windows);
+        DECODED[4].store(0, Relaxed);
+        for turn in 0..20 {
+            sessions.feed(0, [(mix(turn, 1) >> 8) % windows]);
+            (1..20).for_each(|key| sessions.feed(key, 0..3));
+        }
+        DECODED[4].load(Relaxed)
+    });
+    assert!((1..few + few / 4).contains(&many), "{few} {many}");
+}
+
+struct Remember(MapState<u64, Counted<5>>);
+
+impl KeyedProcessFunction<u64, (u64, u64)> for Remember {
+    type Out = ();
+
+    fn process_element(
+        &mut self,
+        (key, entry): (u64, u64),
+        ctx: &mut KeyedContext<u64>,
+        _: &mut Collector<()>,
+    ) -> Result {
+        ctx.state.get(self.0)?.insert(entry, Counted { key, was_decoded: false })?;
+        Ok(())
+    }
+}
+
+#[test]
+fn a_record_loads_no_more_of_a_large_map_than_of_a_small_one() {
+    let [small, large] = [1_000, 25_000].map(|entries| {
+        let driver = driver(1, DISK);
+        let (input, records) = driver.input::<(u64, u64)>("in");
+        let keyed = records.key_by(|(key, _)| *key);
+        keyed.process("map", |rt| Ok(Remember(rt.map_state("map")?))).discard();
+        let mut job = driver.start().unwrap();
+        (0..entries).for_each(|entry| input.push((0, entry)));
+        job.settle().unwrap();
+        DECODED[5].store(0, Relaxed);
+        for turn in 0..20 {
+            input.push((0, turn));
+            job.settle().unwrap();
+            (1..200).for_each(|key| input.push((key + 200 * turn, 0)));
+            job.settle().unwrap();
+        }
+        DECODED[5].load(Relaxed)
+    });
+    assert!((1..2 * small).contains(&large), "{small} {large}");
 }

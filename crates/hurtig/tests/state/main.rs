@@ -20,7 +20,11 @@ mod support;
 mod time;
 mod ttl;
 
-use hurtig::{Config, testing::TestDriver};
+use hurtig::{
+    Config,
+    savepoint::Verification,
+    testing::{TestCheckpoint, TestDriver, TestJob},
+};
 
 /// Settings for each backend. The disk backend has room for a few rows only.
 const MEMORY: &[(&str, &str)] = &[];
@@ -34,4 +38,11 @@ fn driver(parallelism: usize, settings: &[(&str, &str)]) -> TestDriver {
     let driver = TestDriver::with_config(config);
     driver.env().set_parallelism(parallelism);
     driver
+}
+
+/// A checkpoint that has every page that its rows refer to, and no other.
+fn verified(job: &mut TestJob) -> TestCheckpoint {
+    let checkpoint = job.checkpoint().unwrap();
+    assert_eq!(Verification::run(checkpoint.path(), &Config::new()).unwrap().problems, [""; 0]);
+    checkpoint
 }

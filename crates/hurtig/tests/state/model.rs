@@ -14,7 +14,7 @@ use hurtig::{
 use proptest::{collection::vec, option, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::{BACKENDS, driver, support::*};
+use crate::{BACKENDS, driver, support::*, verified};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 enum Op {
@@ -98,8 +98,9 @@ impl Subject {
                 sum.add(n);
             }
             Op::Push(count) => list.extend(0..count),
-            Op::Put(first, count) => (first..first + count)
-                .try_for_each(|key| map.insert(key, count.to_string()).map(drop))?,
+            Op::Put(first, count) => {
+                (first..first + count).try_for_each(|key| map.insert(key, text(count)).map(drop))?
+            }
             Op::Lookup(key) => return Ok(Some(format!("{:?}", map.get(&key)?))),
             Op::Remove(key) => return Ok(Some(format!("{:?}", map.remove(&key)?))),
             Op::Retain(factor) => {
@@ -138,6 +139,13 @@ impl Subject {
         }
         Ok(None)
     }
+}
+
+/// With so many entries, the values are long, so that the disk backend has a page for every few.
+const DEEP: u64 = 3_000;
+
+fn text(count: u64) -> String {
+    format!("{count:0width$}", width = if count < DEEP { 0 } else { 300 })
 }
 
 fn digest(scalars: [Option<u64>; 3], list: Vec<u64>, map: BTreeMap<u64, String>) -> String {
@@ -222,7 +230,7 @@ impl Row {
             Op::Put(first, count) => {
                 for key in first..first + count {
                     let stamp = self.map.get(&key).map_or(now, |(_, stamp)| now.max(*stamp));
-                    self.map.insert(key, (count.to_string(), stamp));
+                    self.map.insert(key, (text(count), stamp));
                 }
             }
             Op::Lookup(key) => {
@@ -331,8 +339,34 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 #[test]
 fn both_backends_behave_like_the_model_whatever_happens_to_the_job() {
+    compare(24, steps());
+}
+
+#[test]
+fn so_do_lists_and_maps_with_several_levels_of_pages() {
+    let of_key = |op| Step::Records(0..1, 0, op);
+    let large = prop_oneof![
+        2 => (0..4_000_u64, DEEP..4_000).prop_map(|(first, count)| Op::Put(first, count)),
+        1 => Just(Op::Push(33_000)),
+        1 => (2..4_u64).prop_map(Op::Retain),
+        1 => Just(Op::Clear),
+    ];
+    let steps = (vec((large, any::<prop::sample::Index>()), 4), steps());
+    compare(
+        4,
+        steps.prop_map(move |(large, mut steps)| {
+            steps.truncate(20);
+            large.into_iter().for_each(|(op, at)| steps.insert(at.index(steps.len()), of_key(op)));
+            let first = [Op::Put(0, DEEP), Op::Push(33_000)].map(of_key);
+            let last = [of_key(Op::Read), of_key(Op::Clear), Step::Checkpoint];
+            [&first[..], &[Step::Checkpoint], &steps, &last].concat()
+        }),
+    );
+}
+
+fn compare(cases: u32, steps: impl Strategy<Value = Vec<Step>>) {
     let lives = option::of((10..120_i64, any::<bool>()));
-    for_random(24, (0..2_usize, lives, steps()), |(backend, life, steps)| {
+    for_random(cases, (0..2_usize, lives, steps), |(backend, life, steps)| {
         let (mut run, mut model) = (start(2, backend, life, None), Model::default());
         run.records.watermark(0);
         let mut saved = (run.job.checkpoint().unwrap(), model.clone());
@@ -364,7 +398,7 @@ fn both_backends_behave_like_the_model_whatever_happens_to_the_job() {
                         expected.push((key, format!("{plain:?}")));
                     }
                 }
-                Step::Checkpoint => saved = (run.job.checkpoint().unwrap(), model.clone()),
+                Step::Checkpoint => saved = (verified(&mut run.job), model.clone()),
                 Step::Crash => {
                     run.job.restore(&saved.0).unwrap();
                     model = saved.1.clone();

@@ -8,7 +8,7 @@ use crate::{
     basics::{codec::FixedEncoder, error::Error, time::Timestamp},
     state::{
         Writer,
-        page::{Content, Page},
+        page_tree::{Content, Pages},
     },
 };
 
@@ -115,17 +115,13 @@ impl Picker<'_, '_> {
     /// Shows `offer` each page, and then the part that is in the row.
     pub(in crate::state) fn offer_pages<C: Content>(
         &mut self,
-        (pages, own): (&[Page<C>], &C),
+        (pages, own): (&Pages<C>, &C),
         offer: impl Fn(&mut Self, &C) -> ControlFlow<Option<Error>>,
     ) -> ControlFlow<Option<Error>> {
-        for page in pages {
-            self.excerpt().loaded_pages += usize::from(page.loaded().is_none());
-            if self.excerpt().loaded_pages > MAX_LOADED_PAGES {
-                return ControlFlow::Break(None);
-            }
-            let offered = page.peek(|content| offer(self, content));
-            offered.unwrap_or_else(|error| ControlFlow::Break(Some(error)))?;
-        }
+        let mut loads = MAX_LOADED_PAGES - self.excerpt().loaded_pages;
+        let offered = pages.peek(&mut loads, &mut |content| offer(self, content));
+        self.excerpt().loaded_pages = MAX_LOADED_PAGES - loads;
+        offered?;
         offer(self, own)
     }
 

@@ -14,8 +14,7 @@ use crate::{
     },
     state::{
         NEVER, StateId,
-        page::page_key,
-        paged_map::REFERENCE_PARTS,
+        page::{REFERENCE_PARTS, page_key},
         timers::{DOMAINS, Tag, set_of},
     },
     store::Store,
@@ -54,6 +53,7 @@ pub(crate) struct PageRef {
     pub(crate) hash: u32,
     pub(crate) id: u64,
     pub(crate) len: usize,
+    height: u8,
     /// Whether it may have items of other states too: other sets of timers, or per-window states.
     pub(crate) is_shared: bool,
 }
@@ -161,14 +161,48 @@ impl Walk<'_> {
         content: fn(&mut Self, Item<'_>, &mut &[u8]) -> Measured,
     ) -> Done {
         self.tuple(2, bytes)?;
+        self.subtrees(item, (bytes, u8::MAX), content)?;
+        content(self, item, bytes).map(drop)
+    }
+
+    /// Reads references to pages below a height. Of the stamps, it measures those that it sees.
+    fn subtrees(
+        &mut self,
+        item: Item<'_>,
+        (bytes, above): (&mut &[u8], u8),
+        content: fn(&mut Self, Item<'_>, &mut &[u8]) -> Measured,
+    ) -> Measured {
+        let (mut total, mut seen) = (0_usize, NEVER);
         self.each(bytes, |walk, bytes| {
-            let (hash, id, len, earliest, _): (_, _, _, Timestamp, u32) =
-                walk.dictionary.take(bytes)?;
-            walk.page(item.state, PageRef { hash, id, len, is_shared: false }, |walk, bytes| {
-                content(walk, item, bytes).map(|own| own.0 == len && own.1 >= earliest)
+            let (page, (earliest, _)) = walk.reference::<Timestamp, u32>(bytes, above)?;
+            total = total.saturating_add(page.len);
+            walk.page(item.state, page, |walk, bytes| {
+                let (len, own) = match page.height {
+                    0 => content(walk, item, bytes)?,
+                    height => walk.subtrees(item, (bytes, height), content)?,
+                };
+                seen = seen.min(own);
+                Ok(len == page.len && own >= earliest)
             })
         })?;
-        content(self, item, bytes).map(drop)
+        Ok((total, seen))
+    }
+
+    /// Heights must fall, or damage could nest pages until the stack overflows.
+    fn reference<A: DeserializeOwned, B: DeserializeOwned>(
+        &self,
+        bytes: &mut &[u8],
+        above: u8,
+    ) -> Result<(PageRef, (A, B)), Error> {
+        let (hash, id, len, first, second, height) =
+            match self.dictionary.sequence(&mut &**bytes)? {
+                REFERENCE_PARTS => {
+                    self.dictionary.take(bytes).map(|(a, b, c, d, e)| (a, b, c, d, e, 0))
+                }
+                _ => self.dictionary.take(bytes),
+            }?;
+        let page = PageRef { hash, id, len, height, is_shared: false };
+        if height < above { Ok((page, (first, second))) } else { Err(malformed()) }
     }
 
     /// Has `read` read a page that the visitor wants, and tell whether it is as its row says.
@@ -200,25 +234,39 @@ impl Walk<'_> {
         bytes: &mut &[u8],
         mut read: impl FnMut(&mut Self, First, &mut &[u8]) -> Done,
     ) -> Done {
+        self.sorted_below(state, (bytes, u8::MAX), &mut read).map(drop)
+    }
+
+    /// Returns how many pairs there are, and what the first and the last start with.
+    fn sorted_below<First: DeserializeOwned + Copy + PartialEq>(
+        &mut self,
+        state: &Described,
+        (bytes, above): (&mut &[u8], u8),
+        read: &mut impl FnMut(&mut Self, First, &mut &[u8]) -> Done,
+    ) -> Result<(usize, Option<(First, First)>), Error> {
+        let (mut total, mut span) = (0_usize, None);
         self.each(bytes, |walk, bytes| {
-            if walk.dictionary.sequence(&mut &**bytes)? != REFERENCE_PARTS {
+            let (len, (first, last)) = if walk.dictionary.sequence(&mut &**bytes)? == 2 {
                 walk.tuple(2, bytes)?;
-                return read(walk, walk.dictionary.take(bytes)?, bytes);
-            }
-            let (hash, id, len, first, last) = walk.dictionary.take(bytes)?;
-            let is_shared = match state.kind {
-                StateKind::Windows => walk.schema.0.iter().any(Described::is_per_window),
-                kind => kind == StateKind::Timers,
-            };
-            walk.page(state, PageRef { hash, id, len, is_shared }, |walk, bytes| {
-                let mut keys = Vec::new();
-                walk.pairs(bytes, |walk, key, bytes| {
-                    keys.push(key);
-                    read(walk, key, bytes)
+                let key = walk.dictionary.take(bytes)?;
+                read(walk, key, bytes).map(|()| (1, (key, key)))?
+            } else {
+                let (page, bounds) = walk.reference(bytes, above)?;
+                let is_shared = match state.kind {
+                    StateKind::Windows => walk.schema.0.iter().any(Described::is_per_window),
+                    kind => kind == StateKind::Timers,
+                };
+                walk.page(state, PageRef { is_shared, ..page }, |walk, bytes| {
+                    let found = walk.sorted_below(state, (bytes, page.height), read)?;
+                    Ok(found == (page.len, Some(bounds)))
                 })?;
-                Ok((keys.len(), keys.first(), keys.last()) == (len, Some(&first), Some(&last)))
-            })
-        })
+                (page.len, bounds)
+            };
+            total = total.saturating_add(len);
+            span = Some((span.map_or(first, |(first, _)| first), last));
+            Ok(())
+        })?;
+        Ok((total, span))
     }
 
     fn run(&mut self, item: Item<'_>, bytes: &mut &[u8]) -> Measured {
