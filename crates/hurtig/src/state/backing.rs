@@ -289,7 +289,9 @@ impl Backing {
         drop(encoder);
         // Evicting the row takes a copy of its bytes.
         let heap = if parts > 0 { bytes + BYTES_PER_PART * parts } else { 0 };
-        let touches = self.meters[slot as usize].touches as usize;
+        // What has come in pages counts as touches, or a row would be encoded anew for every few.
+        let in_pages = parts.min(self.pager.loaded_bytes.get()) / 4;
+        let touches = in_pages.max(self.meters[slot as usize].touches as usize);
         self.set_meter(slot, bytes + heap, touches.min(bytes / 4 + 64));
         Ok(bytes + heap)
     }

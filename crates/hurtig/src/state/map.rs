@@ -21,7 +21,7 @@ use crate::basics::{
 const MAX_BUCKET: usize = 128;
 
 /// On disk, so is one that is larger than this, because a change loads and rewrites all of it.
-const MAX_BUCKET_BYTES: usize = 3 << 10;
+const MAX_BUCKET_BYTES: usize = 1 << 10;
 
 /// A hash map has room for a few entries from its first on.
 const EMPTY_BUCKET_PARTS: usize = 12;
