@@ -39,7 +39,7 @@ impl<T: Send + 'static> Collector<T> {
     }
 
     /// Emits a record.
-    #[inline]
+    #[inline(always)]
     pub fn collect(&mut self, record: T) {
         self.batch.records.push(record);
         if self.has_timestamps {

@@ -1,8 +1,8 @@
 //! Lines of fields that are separated by white space or by one character.
 
-use std::{iter, str::FromStr};
+use std::{ops::Range, str::FromStr};
 
-use super::search::Split;
+use super::{digits::integer, search::Split};
 use crate::{BoxError, Error, ErrorKind, Result, connectors::errors::abridged};
 
 /// A tuple of up to twelve types that implement [`FromStr`].
@@ -15,7 +15,7 @@ pub trait Fields: Sized {
     const COUNT: usize;
 
     #[doc(hidden)]
-    fn parse<'a>(texts: &mut impl Iterator<Item = &'a str>) -> Result<Option<Self>>;
+    fn parse(line: &str, spans: &mut impl Iterator<Item = Range<usize>>) -> Result<Option<Self>>;
 }
 
 /// Splits a line at white space, and parses each field into its type in the tuple.
@@ -29,9 +29,9 @@ pub trait Fields: Sized {
 /// assert_eq!(error.to_string(), "expected 2 fields separated by white space, but found 3");
 /// # Ok::<(), hurtig::BoxError>(())
 /// ```
+#[inline(always)]
 pub fn fields<T: Fields>(line: &str) -> Result<T> {
-    let mut rest = line;
-    parse_all(iter::from_fn(move || next_field(&mut rest)), None)
+    parse_all(line, Words { line, at: 0 }, None)
 }
 
 /// Splits a line at each `separator`, and parses each field into its type in the tuple.
@@ -52,21 +52,32 @@ pub fn fields<T: Fields>(line: &str) -> Result<T> {
 #[inline(always)]
 pub fn fields_separated_by<T: Fields>(separator: char, line: &str) -> Result<T> {
     if separator.is_ascii() {
-        parse_all(Split::new(line, separator as u8), Some(separator))
+        parse_all(line, Split::new(line, separator as u8), Some(separator))
     } else {
-        parse_all(line.split(separator), Some(separator))
+        parse_split(separator, line)
     }
 }
 
+#[inline(never)]
+fn parse_split<T: Fields>(separator: char, line: &str) -> Result<T> {
+    parse_all(line, line.split(separator).map(|field| span_of(field, line)), Some(separator))
+}
+
+fn span_of(field: &str, line: &str) -> Range<usize> {
+    let start = field.as_ptr().addr() - line.as_ptr().addr();
+    start..start + field.len()
+}
+
 #[inline(always)]
-fn parse_all<'a, T: Fields>(
-    texts: impl Iterator<Item = &'a str> + Clone,
+fn parse_all<T: Fields>(
+    line: &str,
+    spans: impl Iterator<Item = Range<usize>> + Clone,
     separator: Option<char>,
 ) -> Result<T> {
-    let mut rest = texts.clone();
-    match T::parse(&mut rest) {
+    let mut rest = spans.clone();
+    match T::parse(line, &mut rest) {
         Ok(Some(parsed)) if rest.next().is_none() => Ok(parsed),
-        outcome => Err(bad_line(outcome.err(), T::COUNT, &mut { texts }, separator)),
+        outcome => Err(bad_line(outcome.err(), T::COUNT, &mut { spans }, separator)),
     }
 }
 
@@ -75,33 +86,55 @@ fn parse_all<'a, T: Fields>(
 fn bad_line(
     error: Option<BoxError>,
     expected: usize,
-    texts: &mut dyn Iterator<Item = &str>,
+    spans: &mut dyn Iterator<Item = Range<usize>>,
     separator: Option<char>,
 ) -> BoxError {
-    let found = texts.count();
+    let found = spans.count();
     error.filter(|_| found == expected).unwrap_or_else(|| {
         let separator = separator.map_or("white space".into(), |own| format!("{own:?}"));
         format!("expected {expected} fields separated by {separator}, but found {found}").into()
     })
 }
 
-/// Like a step of `split_whitespace`, which is several times slower on plain ASCII.
-#[inline]
-fn next_field<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    if rest.is_empty() {
-        return None;
-    }
-    let plain = rest.bytes().position(|byte| !byte.is_ascii_graphic()).unwrap_or(rest.len());
-    let (field, after) = rest.split_at(plain);
-    let (field, after) = match after.strip_prefix(' ').or(after.is_empty().then_some(after)) {
-        Some(after) if plain > 0 => (field, after),
-        _ => {
-            let text = rest.trim_start();
-            text.split_once(char::is_whitespace).unwrap_or((text, ""))
+/// Where the parts of `split_whitespace` are, which is several times slower on plain ASCII.
+#[derive(Clone)]
+struct Words<'a> {
+    line: &'a str,
+    at: usize,
+}
+
+impl Iterator for Words<'_> {
+    type Item = Range<usize>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Range<usize>> {
+        let rest = self.line.as_bytes().get(self.at..).filter(|rest| !rest.is_empty())?;
+        let plain = rest.iter().position(|byte| !byte.is_ascii_graphic()).unwrap_or(rest.len());
+        if plain > 0 && rest.get(plain).is_none_or(|&byte| byte == b' ') {
+            self.at += plain + 1;
+            return Some(self.at - plain - 1..self.at - 1);
         }
-    };
-    *rest = after;
-    (!field.is_empty()).then_some(field)
+        first_word(self.line, self.at).inspect(|span| self.at = span.end)
+    }
+}
+
+#[inline(never)]
+fn first_word(line: &str, from: usize) -> Option<Range<usize>> {
+    line[from..].split_whitespace().next().map(|field| span_of(field, line))
+}
+
+#[inline(always)]
+fn field<T: FromStr<Err: Into<BoxError>> + 'static>(
+    line: &str,
+    span: Range<usize>,
+    number: usize,
+) -> Result<T> {
+    if let Some(integer) = integer(line.as_bytes(), span.clone()) {
+        return Ok(integer);
+    }
+    // Unlike indexing, these are inlined.
+    let text = line.split_at(span.end).0.split_at(span.start).1;
+    text.parse().map_err(|cause: T::Err| bad_field(number, text, cause.into()))
 }
 
 #[cold]
@@ -118,14 +151,17 @@ macro_rules! tuples {
     };
     (@one $count:literal: $($type:ident $number:literal)*) => {
         #[diagnostic::do_not_recommend]
-        impl<$($type: FromStr<Err: Into<BoxError>>),*> Fields for ($($type,)*) {
+        impl<$($type: FromStr<Err: Into<BoxError>> + 'static),*> Fields for ($($type,)*) {
             const COUNT: usize = $count;
 
             #[inline(always)]
-            fn parse<'a>(texts: &mut impl Iterator<Item = &'a str>) -> Result<Option<Self>> {
+            fn parse(
+                line: &str,
+                spans: &mut impl Iterator<Item = Range<usize>>,
+            ) -> Result<Option<Self>> {
                 Ok(Some(($({
-                    let Some(text) = texts.next() else { return Ok(None) };
-                    text.parse::<$type>().map_err(|cause| bad_field($number, text, cause.into()))?
+                    let Some(span) = spans.next() else { return Ok(None) };
+                    field::<$type>(line, span, $number)?
                 },)*)))
             }
         }
@@ -144,8 +180,8 @@ mod tests {
         for number in 0..characters.len().pow(5) {
             let digit = |place| characters[number / characters.len().pow(place) % characters.len()];
             let line = String::from_iter((0..5).map(digit));
-            let mut rest = &*line;
-            assert!(iter::from_fn(|| next_field(&mut rest)).eq(line.split_whitespace()));
+            let words = Words { line: &line, at: 0 }.map(|span| &line[span]);
+            assert!(words.eq(line.split_whitespace()));
         }
     }
 }

@@ -5,6 +5,7 @@
 //! parses its own. So one large file uses all cores, and its records stay in order.
 
 mod block;
+mod digits;
 mod fields;
 mod file_range;
 mod lines;

@@ -1,5 +1,7 @@
 //! Finding many separators at once, which a `memchr` for each does slowly when they are close.
 
+use std::{mem, ops::Range};
+
 use wide::u8x16;
 
 /// How many bytes have a bit in one mask.
@@ -17,7 +19,7 @@ pub(super) fn mask_of<const N: usize>(chunk: &[u8; WIDTH], wanted: [u8; N]) -> u
     })
 }
 
-/// Like `str::split` with an ASCII character.
+/// Where the parts are that `str::split` gives for an ASCII character.
 #[derive(Clone)]
 pub(super) struct Split<'a> {
     text: &'a str,
@@ -49,20 +51,22 @@ impl<'a> Split<'a> {
     }
 }
 
-impl<'a> Iterator for Split<'a> {
-    type Item = &'a str;
+impl Iterator for Split<'_> {
+    type Item = Range<usize>;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<&'a str> {
-        while self.mask == 0 && self.searched < self.text.len() {
+    fn next(&mut self) -> Option<Range<usize>> {
+        while self.mask == 0 {
+            let end = self.text.len();
+            if self.searched >= end {
+                return Some(mem::replace(&mut self.start, end + 1)..end)
+                    .filter(|own| own.start <= end);
+            }
             self.search_on();
         }
-        let end = match self.mask {
-            0 => self.text.len(),
-            mask => self.searched - WIDTH + mask.trailing_zeros() as usize,
-        };
-        self.mask &= self.mask.wrapping_sub(1);
-        self.text.get(std::mem::replace(&mut self.start, end + 1)..end)
+        let end = self.searched - WIDTH + self.mask.trailing_zeros() as usize;
+        self.mask &= self.mask - 1;
+        Some(mem::replace(&mut self.start, end + 1)..end)
     }
 }
 
@@ -86,7 +90,8 @@ mod tests {
                 {
                     let pick = |at| if at == first || at == second { separator } else { filler };
                     let text = String::from_iter((0..length).map(pick));
-                    assert!(Split::new(&text, separator as u8).eq(text.split(separator)), "{text}");
+                    let parts = Split::new(&text, separator as u8).map(|span| &text[span]);
+                    assert!(parts.eq(text.split(separator)), "{text}");
                 }
             }
         }
