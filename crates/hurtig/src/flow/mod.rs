@@ -28,7 +28,7 @@ pub(crate) use meter::{Flag, Time};
 pub(crate) use meter::{Meter, TaskMeter};
 pub(crate) use operator::{Barrier, Channel, Operator, ReadRequest, ReadResult, Slot};
 pub(crate) use outlet::Outlet;
-pub(crate) use prefetch::prefetch_owned;
+pub(crate) use prefetch::{has_pointees, prefetch_owned, prefetch_pointees};
 pub(crate) use scheduler::Scheduler;
 pub(crate) use shelf::Shelf;
 pub(crate) use task::{Task, TaskStatus};

@@ -1,15 +1,16 @@
-//! Starts to load the memory that records own, such as the text of a `String`.
+//! Starts to load the memory that records, keys and state own, such as the text of a `String`.
 //!
 //! After a shuffle that memory is in another core's cache, and waiting for it record by record can
 //! cost more than all the rest of a job. Nothing says where a type has its pointers, so they are
-//! guessed from one record. A wrong guess only wastes a prefetch, which cannot fault.
+//! guessed from their values. A wrong guess only wastes a prefetch, which cannot fault.
 
-use std::{arch::asm, mem::MaybeUninit, ptr, vec::Drain};
+use std::{arch::asm, hint::select_unpredictable, mem::MaybeUninit, ptr, vec::Drain};
 
-use branches::prefetch_write_data;
+use branches::{prefetch_read_data, prefetch_write_data};
 
 /// Of a larger record, only so many words are looked at.
 const MAX_WORDS: usize = 32;
+const MAX_WORDS_OF_ONE: usize = 8;
 
 /// An allocator keeps its blocks at least this close to each other.
 const HEAP_SPAN: usize = usize::MAX >> 24;
@@ -30,13 +31,35 @@ pub(crate) fn prefetch_owned<T>(records: &mut Drain<'_, T>, count: usize) {
     }
 }
 
+/// For one value on the heap.
+#[inline]
+pub(crate) fn prefetch_pointees<T>(value: &mut T) {
+    let own = ptr::from_mut(value).addr();
+    for word in likely_words(value) {
+        let address = select_unpredictable(word.abs_diff(own) < HEAP_SPAN, word, own);
+        prefetch_read_data::<u8, 0>(ptr::without_provenance(address));
+    }
+}
+
+/// Whether `prefetch_pointees` would find any.
+pub(crate) fn has_pointees<T>(value: &mut T) -> bool {
+    let own = ptr::from_mut(value).addr();
+    likely_words(value).any(|word| word.abs_diff(own) < HEAP_SPAN)
+}
+
+#[inline]
+fn likely_words<T>(value: &mut T) -> impl Iterator<Item = usize> {
+    let words = if std::mem::needs_drop::<T>() { size_of::<T>() / size_of::<usize>() } else { 0 };
+    (0..words.min(MAX_WORDS_OF_ONE)).map(|index| word(value, index))
+}
+
 /// Where the record has padding, the result is arbitrary.
 #[inline]
 #[expect(unsafe_code, reason = "no safe code can look at the bytes of any type")]
 fn word<T>(record: &T, index: usize) -> usize {
     assert!(index < size_of::<T>() / size_of::<usize>());
     let word;
-    // SAFETY: the word is within the record, which `prefetch_owned` has to itself. It may be
+    // SAFETY: the word is within the record, which the callers have to themselves. It may be
     // uninitialised, which an operand of assembly may be and a result is not. The assembly is empty.
     unsafe {
         let raw = ptr::from_ref(record).cast::<MaybeUninit<usize>>().add(index).read_unaligned();
@@ -55,5 +78,6 @@ mod tests {
         let text = records[0].1.as_ptr().addr();
         assert!((0..4).any(|index| word(&records[0], index) == text));
         prefetch_owned(&mut records.drain(..), 1);
+        assert!(has_pointees(&mut vec!["text".to_owned()][0]));
     }
 }

@@ -17,7 +17,7 @@ pub trait Cell: Default + 'static {
 
     /// Starts to load the memory that the cell points to.
     #[inline]
-    fn prefetch(&self) {}
+    fn prefetch(&mut self) {}
 
     /// Writes a cell that is not empty, as exactly one value.
     fn write(&mut self, writer: &mut Writer<'_>) -> Result<(), Error>;
@@ -74,7 +74,7 @@ pub(super) trait Column {
     fn grow(&mut self, slots: usize);
     fn prefetch(&self, slots: &[KeySlot]);
     /// Does that for what the cells point to, once they have had time to arrive.
-    fn prefetch_contents(&self, slots: &[KeySlot]);
+    fn prefetch_contents(&mut self, slots: &[KeySlot]);
     /// Removes from the list the slots whose cell is not empty, and frees the memory of the rest.
     fn keep_empty(&mut self, slots: &mut Vec<KeySlot>);
     fn cell_bytes(&self) -> usize;
@@ -142,8 +142,8 @@ impl<C: Cell, F: 'static> Column for Cells<C, F> {
         prefetch(&self.cells, slots);
     }
 
-    fn prefetch_contents(&self, slots: &[KeySlot]) {
-        slots.iter().filter_map(|&slot| self.cells.get(slot as usize)).for_each(C::prefetch);
+    fn prefetch_contents(&mut self, slots: &[KeySlot]) {
+        slots.iter().for_each(|&slot| self.cells.get_mut(slot as usize).map_or((), C::prefetch));
     }
 
     fn keep_empty(&mut self, slots: &mut Vec<KeySlot>) {

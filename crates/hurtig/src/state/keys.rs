@@ -1,6 +1,6 @@
 //! The keys that have state, and their slots.
 
-use std::{borrow::Borrow, num::NonZeroU32};
+use std::{borrow::Borrow, mem, num::NonZeroU32};
 
 use branches::prefetch_read_data;
 
@@ -8,11 +8,14 @@ use super::{
     column::{Room, keep_only},
     index::{Index, Vacancy},
 };
-use crate::basics::{
-    codec::{Dictionary, FixedEncoder},
-    data::Key,
-    error::Error,
-    key_hash::KeyHash,
+use crate::{
+    basics::{
+        codec::{Dictionary, FixedEncoder},
+        data::Key,
+        error::Error,
+        key_hash::KeyHash,
+    },
+    flow::{has_pointees, prefetch_pointees},
 };
 
 /// The row of a key in every column of state.
@@ -22,6 +25,7 @@ pub(crate) type KeySlot = u32;
 /// Keys get by without it for longer, because the look-ups of a batch overlap anyway.
 const CACHED_KEYS: usize = 131_072;
 const CACHED_STATE: usize = 16_384;
+const CACHED_TEXTS: usize = 2_048;
 
 /// Compacting a smaller table would save too little.
 const MIN_COMPACTED_SLOTS: usize = 4_096;
@@ -31,6 +35,7 @@ pub(crate) struct KeyTable<K> {
     /// Each with its hash, which is odd and so leaves room for the `None`.
     keys: Vec<Option<(K, NonZeroU32)>>,
     free: Vec<KeySlot>,
+    guesses: Vec<KeySlot>,
 }
 
 impl<K> KeyTable<K> {
@@ -38,7 +43,7 @@ impl<K> KeyTable<K> {
     pub(crate) const BYTES_PER_KEY: usize = size_of::<Option<(K, NonZeroU32)>>() + 32;
 
     pub(crate) fn new() -> Self {
-        Self { index: Index::new(), keys: Vec::new(), free: Vec::new() }
+        Self { index: Index::new(), keys: Vec::new(), free: Vec::new(), guesses: Vec::new() }
     }
 
     /// One more than the greatest slot.
@@ -60,16 +65,29 @@ impl<K> KeyTable<K> {
     }
 
     /// Starts to load what the look-ups of these hashes will read.
-    pub(super) fn prefetch(&self, hashes: &[KeyHash]) {
-        if self.slots() <= CACHED_KEYS {
-            return;
-        }
-        hashes.iter().for_each(|&hash| self.index.prefetch(hash));
-        for &hash in hashes {
-            if let Ok(slot) = self.index.find(hash, |_| true) {
-                prefetch_read_data::<_, 0>(self.keys.as_ptr().wrapping_add(slot as usize));
+    pub(super) fn prefetch(&mut self, hashes: &[KeyHash]) {
+        if self.slots() > CACHED_TEXTS && self.has_pointees() {
+            let mut guesses = mem::take(&mut self.guesses);
+            self.guess(hashes, &mut guesses, |_| {});
+            for &slot in &guesses {
+                if let Some(Some((key, _))) = self.keys.get_mut(slot as usize) {
+                    prefetch_pointees(key);
+                }
+            }
+            self.guesses = guesses;
+        } else if self.slots() > CACHED_KEYS {
+            hashes.iter().for_each(|&hash| self.index.prefetch(hash));
+            for &hash in hashes {
+                if let Ok(slot) = self.index.find(hash, |_| true) {
+                    prefetch_read_data::<_, 0>(self.keys.as_ptr().wrapping_add(slot as usize));
+                }
             }
         }
+    }
+
+    /// Whether comparing a key, as a `String` does, reads memory that it owns.
+    fn has_pointees(&mut self) -> bool {
+        self.keys.iter_mut().take(16).flatten().next().is_some_and(|(key, _)| has_pointees(key))
     }
 
     pub(super) fn prefetch_keys(&self, slots: &[KeySlot]) {
@@ -226,7 +244,7 @@ impl<K: Key> AnyKeys for KeyTable<K> {
     }
 
     fn is_flat(&self) -> bool {
-        !std::mem::needs_drop::<K>()
+        !mem::needs_drop::<K>()
     }
 
     fn slot_bytes(&self) -> usize {

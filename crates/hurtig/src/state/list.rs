@@ -211,7 +211,7 @@ impl<V: Data> Cell for ListCell<V> {
     }
 
     #[inline]
-    fn prefetch(&self) {
+    fn prefetch(&mut self) {
         prefetch_read_data::<_, 0>(self.tail.values.as_ptr_range().end);
     }
 

@@ -178,6 +178,14 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> SmallMap<K, V, INLINE
         }
     }
 
+    /// The entries from this key on, if there are few.
+    #[inline]
+    pub(crate) fn few_from(&mut self, key: K) -> &mut [(K, V)] {
+        let Self::Few(few) = self else { return &mut [] };
+        let first = few.iter().position(|(own, _)| *own >= key).unwrap_or(few.len());
+        &mut few[first..]
+    }
+
     #[inline(never)]
     fn grow(&mut self) {
         match self {
@@ -224,7 +232,7 @@ impl<K: Ord + Copy + Data, V: Stored, const INLINE: usize> Cell for SmallMap<K, 
     }
 
     #[inline]
-    fn prefetch(&self) {
+    fn prefetch(&mut self) {
         if let Self::Few(few) = self {
             let entries = few.as_ptr_range();
             [

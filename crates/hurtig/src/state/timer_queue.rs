@@ -216,7 +216,7 @@ impl Column for Queue {
     }
 
     /// A key seldom has more timers than its cell holds.
-    fn prefetch_contents(&self, _: &[KeySlot]) {}
+    fn prefetch_contents(&mut self, _: &[KeySlot]) {}
 
     fn keep_empty(&mut self, slots: &mut Vec<KeySlot>) {
         slots.retain(|&slot| match self.cells.get_mut(slot as usize) {

@@ -1,7 +1,10 @@
 //! One key's reducing and aggregating state, and its value that expires.
 
 use super::{AggregateFunction, Cell, NEVER, Reader, Refresh, Writer};
-use crate::basics::{data::Data, error::Error, handle::opaque_debug, time::Timestamp};
+use crate::{
+    basics::{data::Data, error::Error, handle::opaque_debug, time::Timestamp},
+    flow::prefetch_pointees,
+};
 
 /// The current key's [`ExpiringValueState`](super::ExpiringValueState).
 ///
@@ -154,6 +157,11 @@ impl<V: Data> Cell for Option<V> {
     #[inline]
     fn is_empty(&self) -> bool {
         self.is_none()
+    }
+
+    #[inline]
+    fn prefetch(&mut self) {
+        self.iter_mut().for_each(prefetch_pointees);
     }
 
     #[inline]

@@ -95,7 +95,10 @@ impl SlidingWindows {
 
     /// The last point at or before `time` on a grid of this `step` through the windows' starts.
     pub(crate) fn floor(&self, time: i128, step: i64) -> i128 {
-        time - (time - i128::from(self.offset)).rem_euclid(step.into())
+        let since = time - i128::from(self.offset);
+        // Dividing 128 bits is several times slower.
+        let narrow = i64::try_from(since).map(|since| since.rem_euclid(step).into());
+        time - narrow.unwrap_or_else(|_| since.rem_euclid(step.into()))
     }
 
     /// The earliest and the latest window that hold `time`, if it does not fall between two.

@@ -21,6 +21,8 @@ use crate::{
 pub(super) struct General<T, Tr: Trigger<T>, F: Fold<T>> {
     assigner: Arc<dyn WindowAssigner<T>>,
     merges: bool,
+    /// Whether windows overlap, and only their ends fire them.
+    slides: bool,
     expiry: Expiry,
     trigger: Arc<Tr>,
     fold: Arc<F>,
@@ -133,6 +135,7 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
         Ok(Self {
             assigner: Arc::clone(&rules.assigner),
             merges,
+            slides: rules.is_plain() && rules.assigner.as_sliding().is_some(),
             expiry,
             trigger: Arc::clone(&rules.trigger),
             fold,
@@ -203,6 +206,23 @@ impl<T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> General<T, Tr, F> {
         Ok(result)
     }
 
+    /// Folds a record into those of its earliest windows that the key has, and strikes them off.
+    /// Their timers are set, so nothing else is to be done for them.
+    #[inline]
+    fn enter_open<K>(&mut self, record: &T, ctx: &mut KeyedContext<K>) -> Result<bool> {
+        let (count, time) = (self.assigned.len(), ctx.time.0.timestamp.get());
+        let is_open = |window: &&Window| !self.expiry.has_passed(window.max_timestamp(), &ctx.time);
+        if let Some(&earliest) = self.assigned.last().filter(is_open) {
+            for (window, pane) in ctx.state.get(self.panes)?.few_from(earliest) {
+                if self.assigned.pop_if(|next| next == window).is_none() {
+                    break;
+                }
+                self.fold.add_ref(&mut pane.contents, record, time)?;
+            }
+        }
+        Ok(self.assigned.len() < count)
+    }
+
     /// Takes a window out of the state, so that its function can be given the whole context.
     fn take<K>(
         &self,
@@ -270,7 +290,9 @@ impl<K, T: Data + Clone, Tr: Trigger<T>, F: Fold<T>> Windowing<K, T> for General
             ));
         }
 
-        let (mut record, mut entered) = (Some(record), false);
+        let mut entered =
+            self.slides && self.assigned.len() > 1 && self.enter_open(&record, ctx)?;
+        let mut record = Some(record);
         for (index, &assigned) in self.assigned.iter().enumerate() {
             let window = if self.merges { self.merge(assigned, ctx)? } else { assigned };
             if self.expiry.has_passed(window.max_timestamp(), &ctx.time) {

@@ -40,6 +40,13 @@ pub(crate) struct WindowRules<K, T, Tr> {
     pub(crate) late_output: Option<SideOutput<T>>,
 }
 
+impl<K, T, Tr> WindowRules<K, T, Tr> {
+    /// Whether each window fires once, at its end.
+    fn is_plain(&self) -> bool {
+        self.has_default_trigger && self.lateness == 0
+    }
+}
+
 /// Turns what a window has gathered into results.
 pub(crate) trait Emit<K, Acc>: 'static {
     type Out: Send + 'static;
@@ -74,10 +81,9 @@ pub(crate) fn open_window<
             General::open(rt, firing, rules, Arc::new(Buffer))
         });
     }
-    let is_plain = rules.has_default_trigger && rules.lateness == 0;
     // A tumbling window is one slice, which is folded in the order of arrival like any window.
     let sliceable = rules.assigner.as_sliding().filter(|windows| {
-        is_plain
+        rules.is_plain()
             && (windows.size() == windows.slide()
                 || (windows.size() > windows.slide() && fold.is_commutative()))
     });
