@@ -34,7 +34,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--peers",
         default=",".join(peers.USUAL_PEERS),
-        help="default: %(default)s; there are also flink-built-in, plain and plain-mimalloc",
+        help="default: %(default)s; the README has flink-built-in and the plain ones",
     )
     parser.add_argument(
         "--subject", metavar="COMMAND", help="run this instead of hurtig; '' for none"

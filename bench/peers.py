@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("BENCH_CACHE") or Path(tempfile.gettempdir(), "hurtig-bench")).resolve()
 USUAL_PEERS = ["loop", "renoir", "flink", "flink-dataset"]
 # They are offered every case, and say which they lack.
-PLAIN_PEERS = ["plain", "plain-mimalloc"]
+PLAIN_PEERS = ["plain", "plain-mimalloc", "plain+text-keys", "plain-mimalloc+text-keys"]
 PEERS = [*USUAL_PEERS, "flink-built-in", *PLAIN_PEERS]
 NEXMARK_WRITER = HERE.parent / "crates/hurtig-bench/src/bin/hurtig-nexmark/generate.rs"
 
@@ -42,7 +42,8 @@ SHORT_LIVED_STATE = {"timeout", "session", "interval-join"}
 def command(peer: str, case: Case) -> list[str]:
     """The words that start a peer, which is built first if need be."""
     if peer in PLAIN_PEERS:
-        return [hurtig(f"hurtig-{peer}", "--features=tools")]
+        program, *variant = peer.split("+")
+        return [hurtig(f"hurtig-{program}", "--features=tools"), *variant]
     if not peer.startswith("flink"):
         return [rust_program(peer)]
     young = "-Xmn2g" if case.workload in SHORT_LIVED_STATE else "-Xmn256m"

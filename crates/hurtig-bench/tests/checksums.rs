@@ -33,6 +33,7 @@ fn check_plain(words: &[&str]) {
     let tuned = result_line(TUNED, words);
     assert!(!tuned.contains(r#""outputs":0,"#), "{tuned}");
     assert_eq!(result_line(PLAIN, words), tuned);
+    assert_eq!(result_line(PLAIN, &[&["text-keys"], words].concat()), tuned);
 }
 
 #[test]

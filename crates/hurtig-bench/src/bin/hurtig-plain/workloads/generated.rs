@@ -4,25 +4,25 @@ use hurtig::prelude::*;
 use serde::{Deserialize, Serialize};
 use yardstick::{args::Args, generator::Event, spec::JUMP, tally::Row};
 
-use super::{number, source};
+use super::{Id, source};
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Reading {
-    sensor: String,
+struct Reading<K> {
+    sensor: K,
     value: i64,
 }
 
-pub(super) fn temp_jump(env: &Environment, args: &Args, keys: u64) -> Stream<Row> {
+pub(super) fn temp_jump<K: Id>(env: &Environment, args: &Args, keys: u64) -> Stream<Row> {
     let generator = args.generator;
     let readings = source(env, args.records, move |i| {
         let Event { key, value } = generator.event(i, keys);
-        Reading { sensor: format!("sensor-{key}"), value }
+        Reading { sensor: K::new(key), value }
     });
     readings.key_by(|reading| reading.sensor.clone()).flat_map_with_state(
         "jump",
         |last: &mut Option<i64>, Reading { sensor, value }| match last.replace(value) {
             Some(before) if (value - before).abs() > JUMP => {
-                vec![[number(&sensor), before, value, 0]]
+                vec![[sensor.number(), before, value, 0]]
             }
             _ => Vec::new(),
         },

@@ -15,18 +15,25 @@ use yardstick::{
 };
 
 pub(crate) fn main() -> Result {
-    let args = &Args::parse(env::args().skip(1));
+    let mut words = env::args().skip(1).peekable();
+    match words.next_if_eq("text-keys") {
+        Some(_) => run::<String>(&Args::parse(words)),
+        None => run::<u64>(&Args::parse(words)),
+    }
+}
+
+fn run<K: Id>(args: &Args) -> Result {
     hurtig_bench::run(args, |env| match args.workload.as_str() {
-        "temp-jump" => generated::temp_jump(env, args, FEW_KEYS),
-        "temp-jump-wide" => generated::temp_jump(env, args, WIDE_KEYS),
+        "temp-jump" => generated::temp_jump::<K>(env, args, FEW_KEYS),
+        "temp-jump-wide" => generated::temp_jump::<K>(env, args, WIDE_KEYS),
         "keyed-sum" => text::keyed_sum(env, args),
         "rewards" => text::rewards(env, args),
         "filter-count" => text::filter_count(env, args),
-        "timeout" => timed::timeout(env, args),
-        "tumble" => timed::sliding(env, args, WINDOW),
-        "slide" => timed::sliding(env, args, SLIDE),
-        "session" => timed::session(env, args),
-        "interval-join" => timed::interval_join(env, args),
+        "timeout" => timed::timeout::<K>(env, args),
+        "tumble" => timed::sliding::<K>(env, args, WINDOW),
+        "slide" => timed::sliding::<K>(env, args, SLIDE),
+        "session" => timed::session::<K>(env, args),
+        "interval-join" => timed::interval_join::<K>(env, args),
         "co-join" => generated::co_join(env, args),
         other => unsupported(other),
     })?;
@@ -43,7 +50,28 @@ fn source<T: Data>(
     })
 }
 
-/// The 123 of `sensor-123`, for the checksum.
-fn number(name: &str) -> i64 {
-    name.split_once('-').and_then(|(_, number)| number.parse().ok()).expect("a numbered name")
+/// A generated key: the workload's integer, or text that is formatted for each record.
+trait Id: Key + Clone + Sync {
+    fn new(number: u64) -> Self;
+    fn number(&self) -> i64;
+}
+
+impl Id for u64 {
+    fn new(number: u64) -> Self {
+        number
+    }
+
+    fn number(&self) -> i64 {
+        *self as i64
+    }
+}
+
+impl Id for String {
+    fn new(number: u64) -> Self {
+        format!("sensor-{number}")
+    }
+
+    fn number(&self) -> i64 {
+        self.split_once('-').and_then(|(_, number)| number.parse().ok()).expect("a numbered name")
+    }
 }

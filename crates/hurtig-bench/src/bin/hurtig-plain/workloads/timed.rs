@@ -1,6 +1,6 @@
 //! Workloads in event time.
 
-use std::time::Duration;
+use std::{marker::PhantomData, time::Duration};
 
 use hurtig::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -11,31 +11,36 @@ use yardstick::{
     tally::Row,
 };
 
-use super::{number, source};
+use super::{Id, source};
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Action {
-    user: String,
+struct Action<K> {
+    user: K,
     value: i64,
     time: Timestamp,
 }
 
-fn action(event: Event, time: Timestamp) -> Action {
-    Action { user: format!("user-{}", event.key), value: event.value, time }
+fn action<K: Id>(event: Event, time: Timestamp) -> Action<K> {
+    Action { user: K::new(event.key), value: event.value, time }
 }
 
 fn millis(millis: i64) -> Duration {
     Duration::from_millis(millis as u64)
 }
 
-fn by_user(actions: Stream<Action>) -> KeyedStream<String, Action> {
+fn by_user<K: Id>(actions: Stream<Action<K>>) -> KeyedStream<K, Action<K>> {
     let strategy = WatermarkStrategy::bounded_out_of_orderness(millis(DISORDER));
     actions
         .assign_timestamps_and_watermarks(strategy, |action| action.time)
         .key_by(|action| action.user.clone())
 }
 
-fn actions(env: &Environment, args: &Args, records: u64, keys: u64) -> KeyedStream<String, Action> {
+fn actions<K: Id>(
+    env: &Environment,
+    args: &Args,
+    records: u64,
+    keys: u64,
+) -> KeyedStream<K, Action<K>> {
     let generator = args.generator;
     by_user(source(env, records, move |i| action(generator.event(i, keys), generator.time(i))))
 }
@@ -46,13 +51,13 @@ struct Timeout {
     timers: Timers,
 }
 
-impl KeyedProcessFunction<String, Action> for Timeout {
+impl<K: Id> KeyedProcessFunction<K, Action<K>> for Timeout {
     type Out = Row;
 
     fn process_element(
         &mut self,
-        action: Action,
-        ctx: &mut KeyedContext<String>,
+        action: Action<K>,
+        ctx: &mut KeyedContext<K>,
         out: &mut Collector<Row>,
     ) -> Result {
         let mut count = ctx.state.get(self.count)?.unwrap_or(0);
@@ -60,7 +65,7 @@ impl KeyedProcessFunction<String, Action> for Timeout {
         if let Some(old) = *ctx.state.get(self.deadline)? {
             ctx.timers.delete(self.timers, old);
             if action.time > old {
-                out.collect([number(&action.user), old, count, 0]);
+                out.collect([action.user.number(), old, count, 0]);
                 count = 0;
             }
             deadline = deadline.max(old);
@@ -74,18 +79,18 @@ impl KeyedProcessFunction<String, Action> for Timeout {
     fn on_timer(
         &mut self,
         timer: Timer,
-        ctx: &mut KeyedContext<String>,
+        ctx: &mut KeyedContext<K>,
         out: &mut Collector<Row>,
     ) -> Result {
         let count = ctx.state.get(self.count)?.take().unwrap_or(0);
         ctx.state.get(self.deadline)?.take();
-        out.collect([number(&ctx.key), timer.time, count, 0]);
+        out.collect([ctx.key.number(), timer.time, count, 0]);
         Ok(())
     }
 }
 
-pub(super) fn timeout(env: &Environment, args: &Args) -> Stream<Row> {
-    actions(env, args, args.records, MANY_KEYS).process("timeout", |rt| {
+pub(super) fn timeout<K: Id>(env: &Environment, args: &Args) -> Stream<Row> {
+    actions::<K>(env, args, args.records, MANY_KEYS).process("timeout", |rt| {
         Ok(Timeout {
             deadline: rt.value_state("deadline")?,
             count: rt.value_state("count")?,
@@ -100,10 +105,10 @@ struct Total {
     sum: i64,
 }
 
-struct CountAndSum;
+struct CountAndSum<K>(PhantomData<K>);
 
-impl AggregateFunction for CountAndSum {
-    type In = Action;
+impl<K: Id> AggregateFunction for CountAndSum<K> {
+    type In = Action<K>;
     type Accumulator = Total;
     type Out = Total;
 
@@ -111,7 +116,7 @@ impl AggregateFunction for CountAndSum {
         Total::default()
     }
 
-    fn add(&self, total: &mut Total, action: &Action) {
+    fn add(&self, total: &mut Total, action: &Action<K>) {
         total.count += 1;
         total.sum += action.value;
     }
@@ -126,30 +131,30 @@ impl AggregateFunction for CountAndSum {
     }
 }
 
-pub(super) fn sliding(env: &Environment, args: &Args, slide: i64) -> Stream<Row> {
-    actions(env, args, args.records, FEW_KEYS)
+pub(super) fn sliding<K: Id>(env: &Environment, args: &Args, slide: i64) -> Stream<Row> {
+    actions::<K>(env, args, args.records, FEW_KEYS)
         .window(SlidingWindows::of(millis(WINDOW), millis(slide)))
-        .aggregate_map("window", CountAndSum, |user, window, total| {
-            [number(user), window.end, total.count, total.sum]
+        .aggregate_map("window", CountAndSum(PhantomData), |user, window, total| {
+            [user.number(), window.end, total.count, total.sum]
         })
 }
 
-pub(super) fn session(env: &Environment, args: &Args) -> Stream<Row> {
-    actions(env, args, args.records, MANY_KEYS)
+pub(super) fn session<K: Id>(env: &Environment, args: &Args) -> Stream<Row> {
+    actions::<K>(env, args, args.records, MANY_KEYS)
         .window(SessionWindows::with_gap(millis(GAP)))
-        .aggregate_map("session", CountAndSum, |user, window, total| {
-            [number(user), window.start, window.end, total.count]
+        .aggregate_map("session", CountAndSum(PhantomData), |user, window, total| {
+            [user.number(), window.start, window.end, total.count]
         })
 }
 
-pub(super) fn interval_join(env: &Environment, args: &Args) -> Stream<Row> {
+pub(super) fn interval_join<K: Id>(env: &Environment, args: &Args) -> Stream<Row> {
     let (generator, pairs) = (args.generator, args.records / 2);
     let payments =
         source(env, pairs, move |i| action(generator.payment(i), generator.payment_time(i)));
-    actions(env, args, pairs, MANY_KEYS).interval_join(by_user(payments), 0..=JOIN_SPAN).map(
+    actions::<K>(env, args, pairs, MANY_KEYS).interval_join(by_user(payments), 0..=JOIN_SPAN).map(
         "join",
         |order, payment| {
-            [number(&order.user), order.value, payment.value, payment.time - order.time]
+            [order.user.number(), order.value, payment.value, payment.time - order.time]
         },
     )
 }
