@@ -11,6 +11,9 @@ use crate::{
     connectors::{errors::escape_invalid, formats::Layout},
 };
 
+/// So much of a block is read at once. It stays in the CPU's cache, with the records made from it.
+const PIECE_BYTES: usize = 128 << 10;
+
 pub(super) struct BlockReader<F> {
     ranges: RangeReader,
     lines: LineHandler<F>,
@@ -76,10 +79,14 @@ where
                 runs::of_chunk(&chunk, limit, &mut |first, run| lines.handle(first, run, ctx, out))
             }
             Block::Range { file, bytes } => {
-                let (origin, bytes) = ranges.read(&file, bytes, limit)?;
-                out.set_origin(Some(origin));
                 set_layout(&mut lines.function, None);
-                runs::of_text(bytes, limit, &mut |first, run| lines.handle(first, run, ctx, out))
+                bytes.clone().step_by(PIECE_BYTES).try_fold(0, |count, start| {
+                    let piece = start..bytes.end.min(start + PIECE_BYTES as u64);
+                    let (origin, text) = ranges.read(&file, piece, limit)?;
+                    out.set_origin(Some(origin));
+                    runs::of_text(text, limit, &mut |first, run| lines.handle(first, run, ctx, out))
+                        .map(|more| count + more)
+                })
             }
         };
         count.map(|lines| ctx.count_unpacked(lines))

@@ -14,15 +14,21 @@ use crate::{
         feed::Feed,
         text::{
             block::{Block, TextFile},
+            lines::Lines,
             rows::{Rows, Start},
             splitter::{Position, SplitLines, Splitter},
         },
     },
 };
 
-/// Turns a round's limit from records into bytes. Lines are seldom shorter, and longer ones make
-/// a round no larger in memory.
+/// Turns a round's limit from records into bytes. Lines are seldom shorter.
 pub(super) const BYTES_PER_RECORD: u64 = 16;
+
+/// A block from this size on is stretched if its file has long lines, by at most this factor. Its
+/// round would otherwise have too few records to outweigh what each round costs.
+const STRETCHED_BYTES: u64 = 64 << 10;
+const MAX_STRETCH: u64 = 4;
+const SAMPLED_BYTES: u64 = 8 << 10;
 
 /// How much of a file is read to learn where in event time it starts.
 pub(super) const PROBE_BYTES: u64 = 2 << 10;
@@ -47,6 +53,7 @@ pub(super) enum Progress {
     Ranges {
         file: Arc<TextFile>,
         offset: u64,
+        stretch: Option<u64>,
     },
     Chunks {
         input: Arc<str>,
@@ -96,7 +103,7 @@ impl Inputs {
             let file = Arc::new(TextFile { origin: Origin::new(path), text: start..input.size });
             // The next line starts somewhere after the first byte of the line break.
             let offset = after.map_or(start, |position| position.offset + 1);
-            return Ok(Progress::Ranges { file, offset });
+            return Ok(Progress::Ranges { file, offset, stretch: None });
         }
         let is_probe = has_watermarks && input.size > PROBE_BYTES && input.size < self.total_bytes;
         self.feed(split, after, is_probe)
@@ -143,6 +150,13 @@ impl Inputs {
         Splitter::new(bytes, &self.all[&split].name, delimiter, self.source.max_line_bytes)
     }
 
+    fn stretch_at(&self, split: u32, offset: u64) -> Result<u64, Error> {
+        let input = &self.all[&split];
+        let sample = input.open().and_then(|bytes| bytes.range(offset..offset + SAMPLED_BYTES));
+        let lines = Lines::new(&sample.map_err(|cause| input.unreadable(cause))?).count() as u64;
+        Ok((SAMPLED_BYTES / BYTES_PER_RECORD / lines.max(1)).clamp(1, MAX_STRETCH))
+    }
+
     /// Emits a block of about `share` bytes, or blocks of about `budget` bytes in all.
     pub(super) fn step(
         &mut self,
@@ -153,9 +167,14 @@ impl Inputs {
         out: &mut Collector<Block>,
     ) -> Result<Cut> {
         Ok(match progress {
-            Progress::Ranges { file, offset } if *offset < file.text.end => {
-                let bytes = *offset..file.text.end.min(*offset + share);
-                let size = bytes.end - bytes.start;
+            Progress::Ranges { file, offset, stretch } if *offset < file.text.end => {
+                let stretch = match *stretch {
+                    _ if share < STRETCHED_BYTES || file.text.end - *offset <= share => 1,
+                    Some(known) => known,
+                    None => *stretch.insert(self.stretch_at(split, *offset)?),
+                };
+                let bytes = *offset..file.text.end.min(*offset + stretch * share);
+                let size = (bytes.end - bytes.start).div_ceil(stretch);
                 *offset = bytes.end;
                 out.collect(Block::Range { file: Arc::clone(file), bytes });
                 Cut::Blocks(size, Reached::Offset(*offset))
@@ -212,7 +231,7 @@ impl Progress {
     /// Whether enough of a file has been read for it to wait while others are behind in event time.
     pub(super) fn is_probed(&self) -> bool {
         match self {
-            Self::Ranges { file, offset } => (PROBE_BYTES..file.text.end).contains(offset),
+            Self::Ranges { file, offset, .. } => (PROBE_BYTES..file.text.end).contains(offset),
             Self::Chunks { .. } => false,
             Self::Closed(_) => true,
         }
