@@ -59,16 +59,13 @@ impl<T: Send + 'static> Stream<T> {
     /// Turns each record into another.
     #[track_caller]
     pub fn map<U: Send + 'static>(self, map: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
-        let map = Arc::new(map);
-        add_operator([self.inlet], "Map", Kind::Stateless, move |wiring| {
-            Ok(MapOperator::open(wiring, Arc::clone(&map)))
-        })
+        self.at_most_one::<false, U>("Map", move |record| Some(map(record)))
     }
 
     /// Keeps the records for which `keep` is true.
     #[track_caller]
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.try_filter(move |record| Ok(keep(record)))
+        self.at_most_one::<true, T>("Filter", move |record| keep(&record).then_some(record))
     }
 
     /// Turns each record into any number of others. The iterator may be as long as it likes: it is
@@ -88,7 +85,19 @@ impl<T: Send + 'static> Stream<T> {
         self,
         map: impl Fn(T) -> Option<U> + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.flat_map(map)
+        self.at_most_one::<true, U>("Flat Map", map)
+    }
+
+    #[track_caller]
+    fn at_most_one<const DROPS: bool, U: Send + 'static>(
+        self,
+        name: &str,
+        map: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let map = Arc::new(map);
+        add_operator([self.inlet], name, Kind::Stateless, move |wiring| {
+            Ok(MapOperator::<_, _, _, DROPS>::open(wiring, Arc::clone(&map)))
+        })
     }
 
     /// Like [`Self::map`], and an error fails the job. To set the record aside instead, see

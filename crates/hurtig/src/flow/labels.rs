@@ -62,6 +62,24 @@ impl Labels {
         same
     }
 
+    /// Leaves those of the records at these ascending places.
+    pub(crate) fn keep(&mut self, places: &[usize]) {
+        fn keep<T: Copy>(column: &mut Vec<T>, places: &[usize]) {
+            if !column.is_empty() {
+                places.iter().enumerate().for_each(|(new, &old)| column[new] = column[old]);
+                column.truncate(places.len());
+            }
+        }
+        keep(&mut self.hashes, places);
+        keep(&mut self.times, places);
+        keep(&mut self.lines, places);
+        let (mut at, marks) = (0, take_column(&mut self.marks));
+        for mark in marks {
+            at += places[at..].iter().take_while(|&&place| place < mark.at).count();
+            push_mark(&mut self.marks, Mark { at, ..mark });
+        }
+    }
+
     /// A mark right at the cut stays in front.
     pub(super) fn split_off(&mut self, at: usize) -> Self {
         fn tail<T>(column: &mut Vec<T>, at: usize) -> Vec<T> {

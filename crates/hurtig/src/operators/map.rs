@@ -1,7 +1,7 @@
-//! The operator for a plain `map`.
+//! The operator for a plain `map`, `filter` or `filter_map`.
 //!
-//! It gives one record for each, so a batch's labels pass through whole, where a function's
-//! collector would have to copy them record by record.
+//! These give at most one record for each, so a batch's labels pass through as columns, where a
+//! function's collector would have to copy them record by record.
 
 use std::{marker::PhantomData, mem, sync::Arc};
 
@@ -12,34 +12,65 @@ use crate::{
     functions::InstanceInfo,
 };
 
-pub(crate) struct MapOperator<T, U, F> {
+/// Unless it `DROPS` records, `F` gives one for each.
+pub(crate) struct MapOperator<T, U, F, const DROPS: bool> {
     map: Arc<F>,
     out: Batch<U>,
+    /// If it drops records: the places of those that it has kept, and that of the current one.
+    kept: Vec<usize>,
+    current: usize,
     outlet: Outlet,
     instance: Arc<InstanceInfo>,
     input: PhantomData<fn(T)>,
 }
 
-impl<T: 'static, U: Send + 'static, F: Fn(T) -> U + 'static> MapOperator<T, U, F> {
+impl<T: 'static, U: Send + 'static, F, const DROPS: bool> MapOperator<T, U, F, DROPS>
+where
+    F: Fn(T) -> Option<U> + 'static,
+{
     pub(crate) fn open(wiring: Wiring, map: Arc<F>) -> Box<dyn Operator> {
-        let Wiring { instance, main, .. } = wiring;
-        Box::new(Self { map, out: Batch::default(), outlet: main, instance, input: PhantomData })
+        let Wiring { instance, main: outlet, .. } = wiring;
+        let (out, kept, current, input) = Default::default();
+        Box::new(Self { map, out, kept, current, outlet, instance, input })
     }
 }
 
-impl<T: 'static, U: Send + 'static, F: Fn(T) -> U> Operator for MapOperator<T, U, F> {
+impl<T: 'static, U: Send + 'static, F, const DROPS: bool> Operator for MapOperator<T, U, F, DROPS>
+where
+    F: Fn(T) -> Option<U>,
+{
     fn push(&mut self, _: usize, batch: &mut dyn AnyBatch) -> Result {
+        let Self { map, out, kept, current, instance, .. } = self;
         let Batch { records, labels } = batch.typed::<T>();
-        mem::swap(labels, &mut self.out.labels);
-        self.out.labels.hashes.clear();
-        if self.instance.operator.has_event_time {
+        mem::swap(labels, &mut out.labels);
+        out.labels.hashes.clear();
+        if instance.operator.has_event_time {
             // After a union, some batches may have no timestamps.
-            self.out.labels.times.resize(records.len(), NO_TIMESTAMP);
+            out.labels.times.resize(records.len(), NO_TIMESTAMP);
         }
-        let (map, status) = (&*self.map, &*self.instance.status);
-        self.out.records.reserve(records.len());
-        self.out.records.extend(records.drain(..).take_while(|_| !status.is_halted()).map(map));
-        self.outlet.push(&mut self.out);
+        let (map, status, count) = (&**map, &*instance.status, records.len());
+        let records = records.drain(..).take_while(|_| !status.is_halted());
+        if DROPS {
+            kept.clear();
+            for (place, record) in records.enumerate() {
+                *current = place;
+                if let Some(mapped) = map(record) {
+                    out.records.push(mapped);
+                    kept.push(place);
+                }
+            }
+            if kept.len() < count {
+                out.labels.keep(kept);
+            }
+        } else {
+            out.records.reserve(count);
+            out.records.extend(records.map_while(map));
+        }
+        if out.records.is_empty() && out.labels.marks.is_empty() {
+            out.labels.clear();
+        } else {
+            self.outlet.push(out);
+        }
         Ok(())
     }
 
@@ -51,6 +82,7 @@ impl<T: 'static, U: Send + 'static, F: Fn(T) -> U> Operator for MapOperator<T, U
 
     fn place(&self) -> Option<Place> {
         let Batch { records, labels } = &self.out;
-        Some(labels.origin.as_ref()?.place(*labels.lines.get(records.len())?))
+        let current = if DROPS { self.current } else { records.len() };
+        Some(labels.origin.as_ref()?.place(*labels.lines.get(current)?))
     }
 }
