@@ -1,6 +1,11 @@
 //! Keys with so many timers, windows and joined records that the disk backend stows them as pages.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+    time::Duration,
+};
 
 use hurtig::{
     prelude::*,
@@ -148,20 +153,55 @@ fn the_disk_backend_gives_and_saves_what_an_undisturbed_job_in_memory_does() {
 }
 
 #[test]
-fn so_it_does_with_several_levels_of_pages() {
-    let everywhere = |seed: u64, count| Step::Records(3 * seed, 0, (count, 150_000));
+fn so_it_does_with_branches_over_its_pages() {
+    let everywhere = |seed: u64, count| Step::Records(3 * seed, 0, (count, 20_000));
     let steps = [
-        everywhere(0, 20_000),
+        everywhere(0, 2_000),
         everywhere(1, 30),
         Step::Watermark(2_000),
-        everywhere(2, 300),
+        everywhere(2, 100),
         Step::Checkpoint,
         Step::Move(2, 1),
         everywhere(3, 30),
-        Step::Watermark(70_000),
+        Step::Watermark(9_000),
         everywhere(4, 30),
     ];
     compare(1, Just(steps.into()));
+}
+
+#[test]
+fn timers_in_several_levels_of_pages_fire_like_those_in_a_set() {
+    const SPREAD: u64 = 60_000;
+    let driver = driver(1, DISK);
+    let (input, stream) = driver.timed_input::<u64>("in");
+    let fired = driver.output(stream.key_by(|n| n >> 40).process("alarms", |rt| {
+        Ok(Alarms([rt.event_time_timers("even")?, rt.event_time_timers("odd")?]))
+    }));
+    let (mut job, mut model, mut watermark) = (driver.start().unwrap(), BTreeSet::new(), 0);
+    for turn in 0..30 {
+        let count = if turn == 0 { SPREAD / 2 } else { 1 << (turn % 7) };
+        // The other keys evict the first.
+        for (index, key) in (0..count).map(|_| 0).chain(1..40).enumerate() {
+            let noise = mix(turn, index as u64);
+            let (time, is_even) = (watermark + 1 + ((noise >> 8) % SPREAD) as i64, noise % 2 == 0);
+            input.push_at(record(key, time, noise), time);
+            model.insert((time, key, is_even));
+            model.remove(&(time + 1, key, !is_even));
+            if index as u64 + 1 == count {
+                job.settle().unwrap();
+            }
+        }
+        if turn == 15 {
+            let saved = verified(&mut job);
+            job.restore(&saved).unwrap();
+        }
+        watermark += if turn == 29 { SPREAD } else { mix(turn, 0) % 1_000 + 1 } as i64;
+        input.watermark(watermark);
+        let due = model.extract_if(..(watermark + 1, 0, false), |_| true);
+        let due = due.map(|(time, key, is_even)| format!("alarm {key} {time} {is_even}"));
+        assert_same(&sorted(job.take(&fired).unwrap()), &sorted(Vec::from_iter(due)));
+    }
+    verified(&mut job);
 }
 
 fn compare(cases: u32, steps: impl Strategy<Value = Vec<Step>>) {

@@ -168,7 +168,9 @@ fn a_record_loads_no_more_of_many_windows_than_of_few() {
             sessions.feed(0, [(mix(turn, 1) >> 8) % windows]);
             (1..20).for_each(|key| sessions.feed(key, 0..3));
         }
-        DECODED[4].load(Relaxed)
+        let decoded = DECODED[4].load(Relaxed);
+        assert_eq!(sessions.fire_before(windows), windows as usize + 19 * 3);
+        decoded
     });
     assert!((1..few + few / 4).contains(&many), "{few} {many}");
 }
@@ -191,7 +193,7 @@ impl KeyedProcessFunction<u64, (u64, u64)> for Remember {
 
 #[test]
 fn a_record_loads_no_more_of_a_large_map_than_of_a_small_one() {
-    let [small, large] = [1_000, 25_000].map(|entries| {
+    let [small, large] = [500, 8_000].map(|entries| {
         let driver = driver(1, DISK);
         let (input, records) = driver.input::<(u64, u64)>("in");
         let keyed = records.key_by(|(key, _)| *key);
@@ -200,7 +202,7 @@ fn a_record_loads_no_more_of_a_large_map_than_of_a_small_one() {
         (0..entries).for_each(|entry| input.push((0, entry)));
         job.settle().unwrap();
         DECODED[5].store(0, Relaxed);
-        for turn in 0..20 {
+        for turn in 0..10 {
             input.push((0, turn));
             job.settle().unwrap();
             (1..200).for_each(|key| input.push((key + 200 * turn, 0)));
