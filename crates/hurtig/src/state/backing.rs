@@ -262,7 +262,7 @@ impl Backing {
 
     /// Notes that the touched rows may have changed.
     pub(super) fn touch(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
-        let are_flat = self.is_cache() && rows.are_flat();
+        let (are_flat, before) = (self.is_cache() && rows.are_flat(), self.metered_bytes);
         for index in 0..rows.touched.len() {
             let slot = rows.touched[index];
             self.flags[slot as usize] |= CHANGED;
@@ -275,6 +275,9 @@ impl Backing {
                 }
             }
         }
+        // The pages that have just been loaded now count a second time, in their rows.
+        let grown = self.metered_bytes.saturating_sub(before);
+        self.large_bytes += grown.min(DECODED_GROWTH * self.new_page_bytes());
         Ok(())
     }
 
@@ -414,13 +417,18 @@ impl Backing {
         self.is_cache() && self.pager.loaded_bytes.get() > self.checked_bytes
     }
 
+    /// The memory that those take.
+    fn new_page_bytes(&self) -> usize {
+        DECODED_GROWTH * self.pager.loaded_bytes.get().saturating_sub(self.checked_bytes)
+    }
+
     /// Evicts, if the table is a cache and has outgrown its budget.
     pub(super) fn make_room(&mut self, rows: &mut Rows<'_>) -> Result<(), Error> {
         let Pager { budget: Some(budget), store, changes, loaded_bytes, .. } = &*self.pager else {
             return Ok(());
         };
-        let checked = mem::replace(&mut self.checked_bytes, loaded_bytes.get());
-        let pages = DECODED_GROWTH * loaded_bytes.get().saturating_sub(checked);
+        let pages = self.new_page_bytes();
+        self.checked_bytes = loaded_bytes.get();
         self.most_large_bytes = self.most_large_bytes.max(mem::take(&mut self.large_bytes) + pages);
         // Flat rows are not metered, and their encoding is about as large as they are.
         let copies = 1 + usize::from(rows.are_flat());

@@ -8,12 +8,13 @@ use std::{
 use hurtig::{
     prelude::*,
     testing::{TestCheckpoint, TestInput, TestJob, TestOutput},
+    window::CountTrigger,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{DISK, MEMORY, driver, support::*};
 
-const TESTS: usize = 6;
+const TESTS: usize = 7;
 const CACHE: &[(&str, &str)] = &[DISK[0], ("taskmanager.memory.managed.size", "200kb")];
 
 static DECODED: [AtomicUsize; TESTS] = [const { AtomicUsize::new(0) }; TESTS];
@@ -211,4 +212,21 @@ fn a_record_loads_no_more_of_a_large_map_than_of_a_small_one() {
         DECODED[5].load(Relaxed)
     });
     assert!((1..2 * small).contains(&large), "{small} {large}");
+}
+
+#[test]
+fn a_large_window_that_fires_in_each_batch_stays_in_memory() {
+    const RECORDS: usize = 20_000;
+    let driver = driver(1, CACHE);
+    let (input, records) = driver.input::<Counted<6>>("in");
+    let windows = records.key_by(|record| record.key).window(GlobalWindows);
+    let lengths = windows.trigger(CountTrigger::of(100)).apply("all", |_, _, all| [all.len()]);
+    let lengths = driver.output(lengths);
+    let mut job = driver.start().unwrap();
+    for fed in (100..=RECORDS).step_by(100) {
+        (0..100).for_each(|_| input.push(Counted { key: 0, was_decoded: false }));
+        assert_eq!(job.take(&lengths).unwrap(), [fed]);
+    }
+    let decoded = DECODED[6].load(Relaxed);
+    assert!((1..3 * RECORDS).contains(&decoded), "{decoded}");
 }
