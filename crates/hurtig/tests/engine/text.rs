@@ -127,6 +127,26 @@ fn a_later_operator_knows_the_line_of_its_record() {
 }
 
 #[test]
+fn a_large_file_of_long_lines_gives_each_once_in_order_and_with_its_number() {
+    let scratch = Scratch::new();
+    let line = |n: u64| {
+        let length = if n % 9_000 == 0 { 300_000 } else { mix(n, 0) % 400 };
+        format!("{n} {}", "x".repeat(length as usize))
+    };
+    let lines = Vec::from_iter((1..=40_000).map(line));
+    let file = scratch.write("in", lines.join("\r\n"));
+    let env = environment(2);
+    let read = env.read_text_file(&file).global().collect();
+    run(env);
+    assert!(read.take() == lines);
+
+    let env = environment(2);
+    let late = env.read_text_file(&file).filter(|line| !line.starts_with('1'));
+    late.filter(|line| !line.starts_with("39001 ") || panic!("bad")).discard();
+    assert_eq!(failure(env).place().unwrap().to_string(), format!("{file}:39001"));
+}
+
+#[test]
 fn the_default_limit_refuses_a_file_without_line_breaks() {
     let scratch = Scratch::new();
     let path = scratch.write("in", "a\nlong");
