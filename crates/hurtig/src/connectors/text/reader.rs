@@ -81,6 +81,9 @@ where
             Block::Range { file, bytes } => {
                 set_layout(&mut lines.function, None);
                 bytes.clone().step_by(PIECE_BYTES).try_fold(0, |count, start| {
+                    if out.is_stopping() {
+                        return Ok(count);
+                    }
                     let piece = start..bytes.end.min(start + PIECE_BYTES as u64);
                     let (origin, text) = ranges.read(&file, piece, limit)?;
                     out.set_origin(Some(origin));
