@@ -286,14 +286,14 @@ impl Backing {
         let mut encoder = self.pager.encoder.borrow_mut();
         encoder.bytes().clear();
         encoder.take_parts();
-        rows.keys.write(slot, &mut encoder)?;
+        let hash = rows.keys.write(slot, &mut encoder)?;
         rows.write(slot, &mut Writer::new(&mut encoder))?;
         let (bytes, parts) = (encoder.bytes().len(), encoder.take_parts());
         drop(encoder);
         // Evicting the row takes a copy of its bytes.
         let heap = if parts > 0 { bytes + BYTES_PER_PART * parts } else { 0 };
         // What has come in pages counts as touches, or a row would be encoded anew for every few.
-        let in_pages = parts.min(self.pager.loaded_bytes.get()) / 4;
+        let in_pages = parts.min(hash.map_or(0, |hash| self.pager.loaded_for(hash))) / 4;
         let touches = in_pages.max(self.meters[slot as usize].touches as usize);
         self.set_meter(slot, bytes + heap, touches.min(bytes / 4 + 64));
         Ok(bytes + heap)
@@ -466,7 +466,7 @@ impl Backing {
             agenda.write(self.pager.store.borrow().scratch())?;
         }
         let kept = self.pager.evicting(|| rows.keep_pinned());
-        self.pager.loaded_bytes.set(0);
+        self.pager.forget_loads();
         self.checked_bytes = 0;
         (self.has_evicted, self.large_bytes, self.most_large_bytes) = (true, 0, 0);
         self.compact(&kept, Room::Keep);

@@ -14,6 +14,7 @@ use std::{
     rc::Rc,
 };
 
+use foldhash::HashMap;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Reader, Writer, column::BoxedColumn};
@@ -62,6 +63,8 @@ pub(super) struct Pager {
     pub(super) has_pages: Cell<bool>,
     /// The size of the pages that have been loaded since the last eviction.
     pub(super) loaded_bytes: Cell<usize>,
+    /// The same for each key group, which is all that a page knows of its key.
+    loaded_by_group: RefCell<HashMap<u32, usize>>,
     /// While a restore leaves state behind: the keys of the pages that rows refer to.
     pub(super) claimed: RefCell<Option<HashSet<Vec<u8>>>>,
     /// Branches that were dropped while their children were not in memory.
@@ -86,6 +89,7 @@ impl Pager {
             window_columns,
             has_pages,
             loaded_bytes,
+            loaded_by_group: RefCell::default(),
             claimed,
             abandoned,
             next_id,
@@ -102,6 +106,16 @@ impl Pager {
         let result = body();
         self.is_evicting.set(outer);
         result
+    }
+
+    /// The share of `loaded_bytes` that may be this key's.
+    pub(super) fn loaded_for(&self, key: KeyHash) -> usize {
+        self.loaded_by_group.borrow().get(&key.in_group_of(0)).copied().unwrap_or(0)
+    }
+
+    pub(super) fn forget_loads(&self) {
+        self.loaded_bytes.set(0);
+        self.loaded_by_group.borrow_mut().clear();
     }
 
     /// Removes the pages below the abandoned branches.
@@ -227,9 +241,16 @@ impl Home {
         read: impl FnOnce(&mut Reader<'_>) -> Result<R, Error>,
     ) -> Result<R, Error> {
         self.peek(|reader| {
-            self.pager.loaded_bytes.update(|loaded| loaded + reader.bytes.len());
+            self.count_loaded(self.pager.loaded_bytes.get() + reader.bytes.len());
             read(reader)
         })
+    }
+
+    /// Sets the pager's `loaded_bytes`, and puts the difference down to this page's key.
+    pub(super) fn count_loaded(&self, total: usize) {
+        let mut groups = self.pager.loaded_by_group.borrow_mut();
+        let own = groups.entry(KeyHash(self.hash).in_group_of(0)).or_default();
+        *own = *own + total - self.pager.loaded_bytes.replace(total);
     }
 
     pub(super) fn peek<R>(

@@ -149,18 +149,23 @@ impl<C: Content> Pages<C> {
         Ok(())
     }
 
-    /// Puts each long run of pages of one height under branches.
+    /// Puts branches over many pages of one height, with any lower ones between them.
     fn deepen(&mut self) {
-        let mut start = 0;
-        while let Some(height) = self.0.get(start).map(|page| page.height) {
-            let end = start + self.0[start..].iter().take_while(|own| own.height == height).count();
-            if end - start < 2 * FAN_OUT {
-                start = end;
-            } else {
-                let run = self.0.drain(start..end).collect();
-                self.0.splice(start..start, Page::branches(run));
-                start = 0;
+        let mut height = 0;
+        while self.0.len() >= 2 * FAN_OUT && self.0.iter().any(|page| page.height >= height) {
+            let mut start = 0;
+            while let Some(first) = (start..self.0.len()).find(|&at| self.0[at].height == height) {
+                let run = (first..).zip(&self.0[first..]).take_while(|own| own.1.height <= height);
+                let peers = run.filter(|(_, page)| page.height == height);
+                let (count, last) = peers.fold((0, first), |(count, _), (at, _)| (count + 1, at));
+                start = last + 1;
+                if count >= 2 * FAN_OUT {
+                    let run = self.0.drain(first..=last).collect();
+                    start = first;
+                    self.0.splice(first..first, Page::branches(run).inspect(|_| start += 1));
+                }
             }
+            height += 1;
         }
     }
 
@@ -281,7 +286,8 @@ impl<C: Content> Page<C> {
     fn branches(pages: Vec<Self>) -> impl Iterator<Item = Self> {
         let len = pages.len();
         cut(pages.into_iter(), len, FAN_OUT).map(|children| {
-            let (first_hash, height) = (children[0].first_hash, children[0].height + 1);
+            let first_hash = children[0].first_hash;
+            let height = children.iter().fold(0, |height, child| height.max(child.height + 1));
             Self::new(Node::Branch(Pages(children)), first_hash, height)
         })
     }
@@ -329,7 +335,7 @@ impl<C: Content> Page<C> {
         if let Some((home, counted)) = self.home.as_ref().zip(counted).filter(|_| !self.is_changed)
         {
             home.pager.evicting(|| self.node = None);
-            home.pager.loaded_bytes.set(counted);
+            home.count_loaded(counted);
         }
         visited
     }
@@ -391,6 +397,40 @@ impl<C> Drop for Page<C> {
             && (self.height > 0 && self.node.is_none() && !pager.is_evicting.get())
         {
             pager.abandoned.borrow_mut().push((*hash, *id));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::list::Run;
+
+    /// Returns the height of a branch over them.
+    fn check(pages: &Pages<Run<usize>>) -> u8 {
+        assert!(pages.0.len() < 8 * FAN_OUT, "{}", pages.0.len());
+        for page in &pages.0 {
+            if let Some(Node::Branch(children)) = &page.node {
+                assert_eq!(check(children), page.height);
+            }
+        }
+        pages.0.iter().map(|page| page.height + 1).max().unwrap()
+    }
+
+    #[test]
+    fn lists_of_any_heights_join_in_order_to_a_low_and_narrow_tree() {
+        for lengths in [&[1][..], &[33], &[1, 40, 3, 600]] {
+            let (mut all, mut count) = (Pages::default(), 0);
+            for length in lengths.iter().cycle().take(300) {
+                let mut more = Pages::default();
+                for value in count..count + length {
+                    more.extend([(0, Run { values: vec![value], times: Vec::new() })]);
+                }
+                all.append(more);
+                count += length;
+            }
+            assert!(check(&all) <= 5);
+            assert!(all.leaves().unwrap().into_iter().map(|run| run.values[0]).eq(0..count));
         }
     }
 }

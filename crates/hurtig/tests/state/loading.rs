@@ -230,3 +230,60 @@ fn a_large_window_that_fires_in_each_batch_stays_in_memory() {
     let decoded = DECODED[6].load(Relaxed);
     assert!((1..3 * RECORDS).contains(&decoded), "{decoded}");
 }
+
+static APPENDED: AtomicUsize = AtomicUsize::new(0);
+
+/// It counts as appended for as long as it is in memory.
+#[derive(Serialize, Deserialize)]
+struct Appended(u64);
+
+impl Drop for Appended {
+    fn drop(&mut self) {
+        APPENDED.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Key 1 appends to the second list and others to the first, which they read for a count of 0.
+struct Append(ListState<u64>, ListState<Appended>);
+
+impl KeyedProcessFunction<u64, (u64, u64)> for Append {
+    type Out = usize;
+
+    fn process_element(
+        &mut self,
+        (key, count): (u64, u64),
+        ctx: &mut KeyedContext<u64>,
+        out: &mut Collector<usize>,
+    ) -> Result {
+        let (mut plain, mut counted) = ctx.state.get((self.0, self.1))?;
+        match (key, count) {
+            (_, 0) => drop(plain.iter()?),
+            (1, _) => {
+                counted.extend((0..count).map(Appended));
+                out.collect(APPENDED.fetch_add(count as usize, Relaxed));
+            }
+            _ => plain.extend((0..count).map(|n| n << 40)),
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_row_that_grows_is_evicted_whatever_other_keys_have_loaded() {
+    let [alone, beside] = [false, true].map(|reads| {
+        let driver = driver(1, &[DISK[0], ("taskmanager.memory.managed.size", "16mb")]);
+        let (input, records) = driver.input::<(u64, u64)>("in");
+        let in_memory = driver.output(records.key_by(|(key, _)| *key).process("append", |rt| {
+            Ok(Append(rt.list_state("plain")?, rt.list_state("counted")?))
+        }));
+        let mut job = driver.start().unwrap();
+        // Key 2 has key 0 evicted.
+        let first = [(0, 50_000), (2, 2_000_000), (3, 1), (4, 1), (0, u64::from(!reads))];
+        for record in first.into_iter().chain([(1, 3_300); 800]) {
+            input.push(record);
+            job.settle().unwrap();
+        }
+        job.take(&in_memory).unwrap().into_iter().max().unwrap()
+    });
+    assert!(beside < 2 * alone, "{alone} {beside}");
+}
