@@ -149,23 +149,19 @@ impl<C: Content> Pages<C> {
         Ok(())
     }
 
-    /// Puts branches over many pages of one height, with any lower ones between them.
+    /// Puts branches over each run of one height that is long, or that a higher page follows. So
+    /// heights fall towards the end, where a list grows.
     fn deepen(&mut self) {
-        let mut height = 0;
-        while self.0.len() >= 2 * FAN_OUT && self.0.iter().any(|page| page.height >= height) {
-            let mut start = 0;
-            while let Some(first) = (start..self.0.len()).find(|&at| self.0[at].height == height) {
-                let run = (first..).zip(&self.0[first..]).take_while(|own| own.1.height <= height);
-                let peers = run.filter(|(_, page)| page.height == height);
-                let (count, last) = peers.fold((0, first), |(count, _), (at, _)| (count + 1, at));
-                start = last + 1;
-                if count >= 2 * FAN_OUT {
-                    let run = self.0.drain(first..=last).collect();
-                    start = first;
-                    self.0.splice(first..first, Page::branches(run).inspect(|_| start += 1));
-                }
+        let mut start = 0;
+        while let Some(height) = self.0.get(start).map(|page| page.height) {
+            let end = start + self.0[start..].iter().take_while(|own| own.height == height).count();
+            if end - start >= 2 * FAN_OUT || self.0.get(end).is_some_and(|own| own.height > height) {
+                let run = self.0.drain(start..end).collect();
+                self.0.splice(start..start, Page::branches(run));
+                start = 0;
+            } else {
+                start = end;
             }
-            height += 1;
         }
     }
 
@@ -286,8 +282,7 @@ impl<C: Content> Page<C> {
     fn branches(pages: Vec<Self>) -> impl Iterator<Item = Self> {
         let len = pages.len();
         cut(pages.into_iter(), len, FAN_OUT).map(|children| {
-            let first_hash = children[0].first_hash;
-            let height = children.iter().fold(0, |height, child| height.max(child.height + 1));
+            let (first_hash, height) = (children[0].first_hash, children[0].height + 1);
             Self::new(Node::Branch(Pages(children)), first_hash, height)
         })
     }
