@@ -155,7 +155,8 @@ impl<C: Content> Pages<C> {
         let mut start = 0;
         while let Some(height) = self.0.get(start).map(|page| page.height) {
             let end = start + self.0[start..].iter().take_while(|own| own.height == height).count();
-            if end - start >= 2 * FAN_OUT || self.0.get(end).is_some_and(|own| own.height > height) {
+            if end - start >= 2 * FAN_OUT || self.0.get(end).is_some_and(|own| own.height > height)
+            {
                 let run = self.0.drain(start..end).collect();
                 self.0.splice(start..start, Page::branches(run));
                 start = 0;

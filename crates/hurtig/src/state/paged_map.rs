@@ -25,6 +25,8 @@ pub(crate) struct PagedMap<K, V> {
     loaded: BTreeMap<K, V>,
     /// By their first keys.
     pages: BTreeMap<K, Stowed<K>>,
+    /// Whether a page has been loaded since the row was read or stowed.
+    is_unpacked: bool,
 }
 
 struct Stowed<K> {
@@ -95,7 +97,7 @@ impl<K: Copy + Data> Stowed<K> {
 
 impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
     pub(super) fn new(loaded: BTreeMap<K, V>) -> Box<Self> {
-        Box::new(Self { loaded, pages: BTreeMap::new() })
+        Box::new(Self { loaded, pages: BTreeMap::new(), is_unpacked: false })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -154,6 +156,7 @@ impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
     #[cold]
     fn load(&mut self, first: K) {
         let Stowed { page, joins_next } = self.pages.remove(&first).expect("it was just found");
+        self.is_unpacked = true;
         if let Err(error) = page.home.load(|reader| self.read_page(reader)) {
             panic!("cannot load a key's timers, windows or joined records: {error}");
         }
@@ -206,11 +209,13 @@ impl<K: Ord + Copy + Data, V: Stored> PagedMap<K, V> {
 
     /// If the row is being evicted, stows all but short runs at either end.
     pub(super) fn stow(&mut self, writer: &mut Writer<'_>) -> Result<(), Error> {
-        let Some((pager, _)) = writer.pages else { return Ok(()) };
+        let has_work = self.is_unpacked || self.loaded.len() >= MIN_PAGE;
+        let Some((pager, _)) = writer.pages.filter(|_| has_work) else { return Ok(()) };
         if !pager.is_stowing.get() {
-            pager.could_stow.update(|could| could || self.loaded.len() >= MIN_PAGE);
+            pager.could_stow.set(true);
             return Ok(());
         }
+        self.is_unpacked = false;
         let (mut pages, mut after) = (Vec::new(), Bound::Unbounded);
         for next in mem::take(&mut self.pages).into_values().map(Some).chain([None]) {
             let before = next.as_ref().map_or(Bound::Unbounded, |own| Bound::Excluded(own.first()));
