@@ -130,7 +130,7 @@ fn a_later_operator_knows_the_line_of_its_record() {
 fn a_large_file_of_long_lines_gives_each_once_in_order_and_with_its_number() {
     let scratch = Scratch::new();
     let line = |n: u64| {
-        let length = if n % 9_000 == 0 { 300_000 } else { mix(n, 0) % 400 };
+        let length = if n.is_multiple_of(9_000) { 300_000 } else { mix(n, 0) % 400 };
         format!("{n} {}", "x".repeat(length as usize))
     };
     let lines = Vec::from_iter((1..=40_000).map(line));

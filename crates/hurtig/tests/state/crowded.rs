@@ -183,7 +183,8 @@ fn timers_in_several_levels_of_pages_fire_like_those_in_a_set() {
         // The other keys evict the first.
         for (index, key) in (0..count).map(|_| 0).chain(1..40).enumerate() {
             let noise = mix(turn, index as u64);
-            let (time, is_even) = (watermark + 1 + ((noise >> 8) % SPREAD) as i64, noise % 2 == 0);
+            let (time, is_even) =
+                (watermark + 1 + ((noise >> 8) % SPREAD) as i64, noise.is_multiple_of(2));
             input.push_at(record(key, time, noise), time);
             model.insert((time, key, is_even));
             model.remove(&(time + 1, key, !is_even));
