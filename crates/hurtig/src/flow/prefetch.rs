@@ -23,7 +23,7 @@ pub(crate) fn prefetch_owned<T>(records: &mut Drain<'_, T>, count: usize) {
     let records = &records.as_slice()[..count];
     let Some(first) = records.first().filter(|_| std::mem::needs_drop::<T>()) else { return };
     for index in 0..MAX_WORDS.min(size_of::<T>() / size_of::<usize>()) {
-        if word(first, index).abs_diff(records.as_ptr().addr()) < HEAP_SPAN {
+        if is_near(word(first, index), records.as_ptr().addr()) {
             for record in records {
                 prefetch_write_data::<u8, 0>(ptr::without_provenance(word(record, index)));
             }
@@ -36,7 +36,7 @@ pub(crate) fn prefetch_owned<T>(records: &mut Drain<'_, T>, count: usize) {
 pub(crate) fn prefetch_pointees<T>(value: &mut T) {
     let own = ptr::from_mut(value).addr();
     for word in likely_words(value) {
-        let address = select_unpredictable(word.abs_diff(own) < HEAP_SPAN, word, own);
+        let address = select_unpredictable(is_near(word, own), word, own);
         prefetch_read_data::<u8, 0>(ptr::without_provenance(address));
     }
 }
@@ -44,7 +44,13 @@ pub(crate) fn prefetch_pointees<T>(value: &mut T) {
 /// Whether `prefetch_pointees` would find any.
 pub(crate) fn has_pointees<T>(value: &mut T) -> bool {
     let own = ptr::from_mut(value).addr();
-    likely_words(value).any(|word| word.abs_diff(own) < HEAP_SPAN)
+    likely_words(value).any(|word| is_near(word, own))
+}
+
+/// Whether a word could point into the same heap as this address.
+#[inline]
+fn is_near(word: usize, address: usize) -> bool {
+    word.abs_diff(address) < HEAP_SPAN
 }
 
 #[inline]

@@ -53,6 +53,9 @@ const ROW_OVERHEAD: usize = 52;
 /// How many times its bytes in the store something is taken to need in memory.
 const DECODED_GROWTH: usize = 4;
 
+/// A row's meter may find up to this many times that in the same pages.
+const METERED_EXCESS: usize = 4;
+
 /// What is set aside for merging layers, unless that is over a quarter of the budget.
 const MERGE_BYTES: usize = 6 << 20;
 
@@ -277,7 +280,7 @@ impl Backing {
         }
         // The pages that have just been loaded now count a second time, in their rows.
         let grown = self.metered_bytes.saturating_sub(before);
-        self.large_bytes += grown.min(DECODED_GROWTH * self.new_page_bytes());
+        self.large_bytes += grown.min(METERED_EXCESS * self.new_page_bytes());
         Ok(())
     }
 

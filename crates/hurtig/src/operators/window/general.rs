@@ -21,7 +21,7 @@ use crate::{
 pub(super) struct General<T, Tr: Trigger<T>, F: Fold<T>> {
     assigner: Arc<dyn WindowAssigner<T>>,
     merges: bool,
-    /// Whether windows overlap, and only their ends fire them.
+    /// Whether they are sliding windows that only their ends fire.
     slides: bool,
     expiry: Expiry,
     trigger: Arc<Tr>,
